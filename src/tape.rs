@@ -204,7 +204,7 @@ impl Tape {
             values[position].push(builder.input(step.array.0.ty.clone()));
         }
         for &position in promoted {
-            let Type { dtype, shape } = &self.steps[position].array.0.ty;
+            let Type { dtype, shape, .. } = &self.steps[position].array.0.ty;
             let mut value = builder.input(Type::scalar(*dtype));
             if !shape.is_empty() {
                 let spread = Op::Broadcast { shape: shape.clone(), axes: Axes::all(shape.rank()) };

@@ -57,6 +57,7 @@ impl Attributes {
             Op::Gather { batch } | Op::Scatter { batch, .. } => a.batch = Some(batch),
             Op::Sort | Op::Search(_) => {}
             Op::Argsort { len, reverse } => (a.len, a.reverse) = (Some(len), Some(reverse)),
+            Op::Sparse(_) | Op::Entries(_) => {} // todo forms
             Op::Call(region) => a.region = Some(region),
         }
         a

@@ -8,6 +8,7 @@ use crate::{
     Axes, Binary, Compare, DType, Dim, Error, Kind, MAX_ELEMENTS, MAX_RANK, Op, Reduction, Result,
     Shape, Type,
 };
+use crate::{Entries, Sparse, Storage, sparse::storage_of};
 
 /// Two dimensions that must turn out equal once their names have values.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -31,7 +32,10 @@ pub fn infer(op: &Op, types: &[&Type], open: &mut Vec<Constraint>) -> Result<Sma
             let inputs: Vec<_> = region.inputs().iter().map(|&value| region.ty(value)).collect();
             rules.arguments(&inputs, types).map(|()| outputs.collect())
         }
-        _ => rules.result(op, types).map(|ty| smallvec![ty]),
+        _ => rules.result(op, types).map(|mut ty| {
+            ty.storage = storage_of(op, types, &ty.shape);
+            smallvec![ty]
+        }),
     };
     results.map_err(|cause| Error::new(op.name(), cause))
 }
@@ -73,7 +77,7 @@ impl Rules<'_> {
             (Op::Size(dim), []) => return dim.check_limit().map(|()| Type::scalar(DType::I64)),
             (Op::Iota(len), []) => (DType::I64, Shape::from_iter([len.clone()])),
             (Op::Unary(unary), [x]) => {
-                let Type { dtype, shape } = accepted(unary.accepts(x.dtype), Type::clone(x))?;
+                let Type { dtype, shape, .. } = accepted(unary.accepts(x.dtype), Type::clone(x))?;
                 return Ok(Type::new(unary.result(dtype), shape));
             }
             (Op::Binary(binary), [a, _]) => {
@@ -185,6 +189,8 @@ impl Rules<'_> {
                 require!(fits, "cannot search the rows of {sorted} for those of {values}");
                 (DType::I64, values.shape.clone())
             }
+            (Op::Sparse(op), [x, rest @ ..]) => (x.dtype, self.sparse(op, x, rest)?),
+            (Op::Entries(op), _) => return self.entries(op, types),
             _ => return Err(format!("cannot take {} operands", types.len())),
         };
         shape.check_limits()?;
@@ -192,8 +198,89 @@ impl Rules<'_> {
     }
 
     fn arguments(&mut self, inputs: &[&Type], given: &[&Type]) -> Result<(), String> {
-        require!(inputs.len() == given.len(), "expected {inputs:?}, but got {given:?}");
+        let stored_alike = inputs.iter().map(|x| x.storage).eq(given.iter().map(|x| x.storage));
+        require!(stored_alike, "expected {inputs:?}, but got {given:?}");
         inputs.iter().zip(given).try_for_each(|(a, b)| self.alike(&[a, b]).map(drop))
+    }
+
+    fn sparse(&mut self, op: &Sparse, x: &Type, rest: &[&Type]) -> Result<Shape, String> {
+        let count = || x.shape.first().ok_or_else(|| format!("the values are {x}, with no axis"));
+        Ok(match (op, rest) {
+            (Sparse::Convert(storage), []) => storage.check(&x.shape).map(|()| x.shape.clone())?,
+            (Sparse::Mask | Sparse::Restrict, [pattern]) => {
+                require!(pattern.storage.is_sparse(), "the pattern {pattern} is not sparse");
+                let fits = match pattern.storage {
+                    Storage::RowSparse => self.equal(count()?, &pattern.shape[0]),
+                    _ => self.same(&x.shape, &pattern.shape),
+                };
+                require!(fits, "the pattern {pattern} does not fit {x}");
+                x.shape.clone()
+            }
+            (Sparse::Wrap(storage, shape), _) => {
+                sparse_shape(*storage, shape)?;
+                let parts = storage.parts(x.dtype, shape, count()?);
+                require!(parts.len() == rest.len() + 1, "{storage} has {} parts", parts.len());
+                let given = std::iter::once(x).chain(rest.iter().copied());
+                for ((want, have), name) in
+                    parts.iter().zip(given).zip(["data", "indices", "indptr"])
+                {
+                    let fits = self.alike(&[want, have]).is_ok();
+                    require!(fits, "{name} is {have}, but {storage} of shape {shape} needs {want}");
+                }
+                shape.clone()
+            }
+            (Sparse::Assemble(storage, shape), _) => {
+                let want = self.picked(*storage, shape, rest)?;
+                let fits = self.same(&want, &x.shape);
+                require!(
+                    fits,
+                    "the values have the shape {}, but the indices pick {want}",
+                    x.shape
+                );
+                require!(x.dtype != DType::Bool, "is not defined for bool");
+                shape.clone()
+            }
+            (Sparse::Extract(storage), _) => self.picked(*storage, &x.shape, rest)?,
+            _ => return Err(format!("cannot take {} operands", rest.len() + 1)),
+        })
+    }
+
+    /// The shape of what some coordinates pick from an array.
+    fn picked(
+        &mut self,
+        storage: Storage,
+        shape: &Shape,
+        lists: &[&Type],
+    ) -> Result<Shape, String> {
+        sparse_shape(storage, shape)?;
+        let axes = if storage.is_compressed() { 2 } else { 1 };
+        require!(lists.len() == axes, "{storage} takes {axes} lists of coordinates");
+        let list = self.alike(lists)?;
+        require!(
+            list.dtype == DType::I64 && list.rank() == 1,
+            "the coordinates are {list}, not i64[n]"
+        );
+        Ok(list.shape.iter().chain(&shape[axes..]).cloned().collect())
+    }
+
+    /// Only lowering builds these ops, so their operands are taken on trust.
+    fn entries(&mut self, op: &Entries, types: &[&Type]) -> Result<Type, String> {
+        let list = |dtype, len: &Dim| Type::new(dtype, Shape::from_iter([len.clone()]));
+        Ok(match (op, types) {
+            (
+                Entries::Nonzero { len } | Entries::Distinct { len, .. } | Entries::Rows(len),
+                [_],
+            ) => list(DType::I64, len),
+            (Entries::Require(_), [x, _, _]) => Type::clone(x),
+            (Entries::Product, [_, _, indptr, x]) => {
+                Type::new(x.dtype, x.shape.with_dim(0, &(&indptr.shape[0] - &Dim::int(1))))
+            }
+            (Entries::TransposedProduct(len), [_, _, _, x]) => {
+                Type::new(x.dtype, x.shape.with_dim(0, len))
+            }
+            (Entries::SampledProduct, [a, _, rows, _]) => list(a.dtype, &rows.shape[0]),
+            _ => return Err(format!("cannot take {} operands", types.len())),
+        })
     }
 
     fn concat(&mut self, axis: usize, first: &Type, rest: &[&Type]) -> Result<Shape, String> {
@@ -267,6 +354,11 @@ impl Rules<'_> {
 fn accepted(defined: bool, ty: Type) -> Result<Type, String> {
     require!(defined, "is not defined for {}", ty.dtype);
     Ok(ty)
+}
+
+fn sparse_shape(storage: Storage, shape: &Shape) -> Result<(), String> {
+    require!(storage.is_sparse(), "needs a sparse storage");
+    shape.check_limits().and_then(|()| storage.check(shape))
 }
 
 fn has_axis(shape: &Shape, axis: usize) -> Result<(), String> {

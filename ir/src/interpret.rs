@@ -42,6 +42,7 @@ fn run(op: &Op, args: &[&Tensor], ty: &Type) -> Result<Tensor> {
         Tensor::collect(ty.dtype, sizes, indices(sizes).map(|index| element(&index)))
     };
     Ok(match op {
+        Op::Sparse(_) | Op::Entries(_) => todo!("lowering"),
         Op::Const(value) => each(&|_| *value),
         Op::Size(dim) => each(&|_| Dim::as_int(dim).expect("the graph is specialized").into()),
         Op::Iota(_) => each(&|index| Scalar::new(index[0] as i64)),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Axes, DType, Dim, Graph, Kind, Scalar, Shape, named_enum};
+use crate::{Axes, DType, Dim, Entries, Graph, Kind, Scalar, Shape, Sparse, named_enum};
 
 /// A primitive operation. Elementwise operands have one shape and one dtype: broadcasts and casts
 /// are explicit.
@@ -118,6 +118,10 @@ pub enum Op {
     /// would keep its row in the order of [`Op::Sort`]. In a row that is not in that order, it is
     /// any place in `0..=N`.
     Search(Side),
+    /// Makes a sparse array, or takes one apart.
+    Sparse(Sparse),
+    /// Works on the parts of sparse arrays.
+    Entries(Entries),
 
     /// `(x, ...)`: the outputs of a closed region, given its inputs.
     Call(Arc<Graph>),
@@ -324,6 +328,8 @@ impl Op {
             Self::Sort => "sort",
             Self::Argsort { .. } => "argsort",
             Self::Search(side) => side.name(),
+            Self::Sparse(op) => op.name(),
+            Self::Entries(op) => op.name(),
             Self::Call(_) => "call",
         }
     }
@@ -353,6 +359,9 @@ impl Op {
             Self::Reduce(Reduction::Sum | Reduction::Prod, _)
                 | Self::Recurrence { .. }
                 | Self::Matmul
+                | Self::Entries(
+                    Entries::Product | Entries::TransposedProduct(_) | Entries::SampledProduct
+                )
                 | Self::Scatter { mode: ScatterMode::Add, .. }
         )
     }
@@ -371,6 +380,7 @@ impl Op {
     pub fn can_fault(&self) -> bool {
         use Op::{Call, Gather, Pad, Scatter, Slice};
         matches!(self, Slice { .. } | Pad { .. } | Gather { .. } | Scatter { .. } | Call(_))
+            || matches!(self, Self::Sparse(_) | Self::Entries(Entries::Require(_)))
     }
 
     /// The dimensions among this op's attributes, leaving out those of a region.
@@ -380,8 +390,16 @@ impl Op {
             | Self::Iota(len)
             | Self::Slice { len, .. }
             | Self::Pad { len, .. }
+            | Self::Entries(
+                Entries::Nonzero { len }
+                | Entries::Distinct { len, .. }
+                | Entries::Rows(len)
+                | Entries::TransposedProduct(len),
+            )
             | Self::Argsort { len, .. } => std::slice::from_ref(len),
-            Self::Broadcast { shape, .. } | Self::Reshape(shape) => shape,
+            Self::Broadcast { shape, .. }
+            | Self::Reshape(shape)
+            | Self::Sparse(Sparse::Wrap(_, shape) | Sparse::Assemble(_, shape)) => shape,
             _ => &[],
         }
     }
@@ -394,10 +412,18 @@ impl Op {
             | Self::Iota(len)
             | Self::Slice { len, .. }
             | Self::Pad { len, .. }
+            | Self::Entries(
+                Entries::Nonzero { len }
+                | Entries::Distinct { len, .. }
+                | Entries::Rows(len)
+                | Entries::TransposedProduct(len),
+            )
             | Self::Argsort { len, .. } => {
                 *len = map(len);
             }
-            Self::Broadcast { shape, .. } | Self::Reshape(shape) => {
+            Self::Broadcast { shape, .. }
+            | Self::Reshape(shape)
+            | Self::Sparse(Sparse::Wrap(_, shape) | Sparse::Assemble(_, shape)) => {
                 *shape = shape.iter().map(map).collect();
             }
             _ => {}

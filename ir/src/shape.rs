@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use crate::{DType, Dim};
+use crate::{DType, Dim, Storage};
 
 /// The most axes that an array may have.
 pub const MAX_RANK: usize = 64;
@@ -158,12 +158,19 @@ pub struct Type {
     pub dtype: DType,
     /// The length of each axis.
     pub shape: Shape,
+    /// Which elements are stored.
+    pub storage: Storage,
 }
 
 impl Type {
-    /// The type with this dtype and shape.
+    /// The dense type with this dtype and shape.
     pub fn new(dtype: DType, shape: Shape) -> Self {
-        Self { dtype, shape }
+        Self { dtype, shape, storage: Storage::Dense }
+    }
+
+    /// The same dtype and shape in another storage.
+    pub fn stored(&self, storage: Storage) -> Self {
+        Self { storage, ..self.clone() }
     }
 
     /// The type of a 0-d value.
@@ -179,6 +186,9 @@ impl Type {
 
 impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.storage.is_sparse() {
+            write!(f, "{} ", self.storage)?;
+        }
         write!(f, "{}{}", self.dtype, self.shape)
     }
 }

@@ -30,7 +30,7 @@ fn substitute(graph: &Graph, replace: &impl Fn(&Dim) -> Dim) -> Result<Graph> {
     let mut builder = Builder::default();
     let mut values = BTreeMap::new();
     for &input in flat.inputs() {
-        let Type { dtype, shape } = flat.ty(input);
+        let Type { dtype, shape, .. } = flat.ty(input);
         let shape: Shape = shape.iter().map(replace).collect();
         values.insert(input.index(), builder.input(Type::new(*dtype, shape)));
     }

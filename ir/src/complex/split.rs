@@ -89,7 +89,7 @@ fn on_each_part(b: &mut Builder, op: &Op, operands: &[Value]) -> Value {
 
 /// A product, as the last of the running products.
 fn product(b: &mut Builder, z: Value, axes: Axes) -> Value {
-    let Type { dtype, shape } = b.ty(z).clone();
+    let Type { dtype, shape, .. } = b.ty(z).clone();
     let (kept, count) = (shape.without(axes), shape.without(!axes).elements());
     let count = count.as_int().expect("shapes are concrete");
     if count <= 1 {

@@ -61,7 +61,7 @@ impl Algebra {
 
     /// An array of the type of `like` whose elements are all `number`.
     pub fn number(&mut self, number: f64, like: Value) -> Value {
-        let Type { dtype, shape } = self.ty(like).clone();
+        let Type { dtype, shape, .. } = self.ty(like).clone();
         self.full(Scalar::of(dtype, number), &shape)
     }
 

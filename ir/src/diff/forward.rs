@@ -78,6 +78,7 @@ fn rule(g: &mut Algebra, node: &Node, d: &[Tangent]) -> Result<Tangent> {
         (Op::Unary(Unary::Floor | Unary::Trunc | Unary::Rint), _) => return Ok(None),
         (Op::Argsort { .. } | Op::Search(_), _) => return Ok(None),
         (Op::Sort, _) => return through(g, d[0], |g, dx| sort(g, x[0], dx)),
+        (Op::Sparse(_) | Op::Entries(_), _) => todo!("derivatives"),
         (Op::Threefry(_), _) => unreachable!("integers have no tangents"),
         (Op::Call(_), _) => unreachable!("calls are inlined first"),
         (Op::Unary(op), _) => return through(g, d[0], |g, dx| unary(g, *op, x[0], y, dx)),

@@ -128,6 +128,7 @@ impl Transposer<'_> {
                 })?;
                 self.give(x[2], |g| gather_last(g, batch, c, x[1]))
             }
+            Op::Sparse(_) | Op::Entries(_) => todo!("derivatives"),
             Op::Const(_)
             | Op::Size(_)
             | Op::Iota(_)

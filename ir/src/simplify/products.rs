@@ -5,7 +5,7 @@ use crate::{Axes, Binary, Builder, Graph, Node, Op, Type, Value};
 
 impl Simplifier<'_> {
     pub(super) fn matmul(&mut self, a: Value, b: Value) -> Option<Value> {
-        let Type { dtype, shape } = self.builder.ty(a);
+        let Type { dtype, shape, .. } = self.builder.ty(a);
         let last = shape.rank() - 1;
         let inner = shape[last].fixed().filter(|&inner| inner <= 1)?;
         let ty = Type::new(*dtype, shape.with_dim(last, &self.shape(b)[last]));

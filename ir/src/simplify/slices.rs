@@ -63,7 +63,7 @@ impl Simplifier<'_> {
         if span.len == 0 {
             return None;
         }
-        let Type { dtype, shape } = self.builder.ty(x);
+        let Type { dtype, shape, .. } = self.builder.ty(x);
         if span.is_whole(&shape[span.axis]) {
             return Some(x);
         }
@@ -105,7 +105,7 @@ impl Simplifier<'_> {
     }
 
     pub(super) fn pad(&mut self, x: Value, span: Span, len: &Dim) -> Option<Value> {
-        let Type { dtype, shape } = self.builder.ty(x);
+        let Type { dtype, shape, .. } = self.builder.ty(x);
         let ty = Type::new(*dtype, shape.with_dim(span.axis, len));
         let is_zero = self.builder.constant(x) == Some(Scalar::of(ty.dtype, 0.0));
         if (is_zero || span.len == 0) && self.can_drop(&[x]) {

@@ -1,0 +1,47 @@
+//! Sparse arrays.
+//!
+//! A sparse value means the dense array that has zeros where it stores nothing, so transforms see
+//! only its shape and dtype. Its storage is inferred by one table, and after all transforms
+//! [`lower_sparse`] rewrites it into dense ops on its parts.
+
+mod entries;
+mod op;
+mod storage;
+
+pub use entries::Entries;
+pub use op::Sparse;
+pub use storage::Storage;
+pub(crate) use storage::storage_of;
+
+use crate::{Graph, Origin, Result, Type};
+
+/// A graph that has only dense values, and stands for one that has sparse ones.
+///
+/// In its inputs and outputs, each sparse array has become its [parts](Storage::parts). The first
+/// axis of any value may have a length that is known only at run time. That is an expression over
+/// names, each of which is the whole length of an input's first axis or is defined by an
+/// [`Entries`] op.
+pub struct Lowered {
+    /// The graph, which has no calls and no [`Sparse`] ops.
+    pub graph: Graph,
+    /// The ops that have no sparse form, in order.
+    pub fallbacks: Vec<Fallback>,
+}
+
+/// An op that had a sparse operand, and works by making it dense.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fallback {
+    /// The primitive.
+    pub op: &'static str,
+    /// The user's call.
+    pub origin: Option<Origin>,
+    /// The operand.
+    pub ty: Type,
+}
+
+/// Rewrites a graph's sparse values, unless it has none.
+///
+/// Its shapes are numbers, except that the first axis of a dense value may have a name.
+pub fn lower_sparse(_graph: &Graph) -> Result<Option<Lowered>> {
+    Ok(None) // todo lowering
+}
