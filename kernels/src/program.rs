@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)] // Vouches for the buffers that the CPU's code is handed.
 
-use jounce_ir::{Error, Graph, Result, Type, simplify};
+use jounce_ir::{Error, Fallback, Graph, Result, Type, simplify};
 use smallvec::SmallVec;
 
 use crate::cpu::generator::Generator;
@@ -19,6 +19,7 @@ pub struct Program {
     device: Device,
     code: Code,
     interface: Interface,
+    fallbacks: Vec<Fallback>,
 }
 
 enum Code {
@@ -55,19 +56,25 @@ impl Program {
             return Self::compile_with(graph, Generator::chosen()?);
         };
         let (code, interface) = gpu::program::Code::new(concrete(graph)?, gpu)?;
-        Ok(Self { device, code: Code::Gpu(code), interface })
+        Ok(Self { device, code: Code::Gpu(code), interface, fallbacks: Vec::new() })
     }
 
     /// Compiles a graph for the CPU, with a particular code generator.
     pub fn compile_with(graph: &Graph, generator: Generator) -> Result<Self> {
         let (code, interface) = cpu::program::Code::new(concrete(graph)?, generator)?;
-        Ok(Self { device: Device::CPU, code: Code::Cpu(code), interface })
+        Ok(Self { device: Device::CPU, code: Code::Cpu(code), interface, fallbacks: Vec::new() })
     }
 
     /// Where it runs, and where its outputs lie.
     #[inline]
     pub fn device(&self) -> Device {
         self.device
+    }
+
+    /// The ops that make a sparse operand dense at each run.
+    #[inline]
+    pub fn fallbacks(&self) -> &[Fallback] {
+        &self.fallbacks
     }
 
     /// Computes the outputs. Each input holds elements of the dtype that the graph expects.

@@ -18,6 +18,8 @@ use block::Block;
 pub(crate) use heap::{Heap, Lease};
 
 /// An immutable block of bytes on some device, aligned to 64. A clone shares the bytes.
+///
+/// The buffer of a sparse array has no bytes of its own, only [parts](Self::parts).
 pub struct Buffer {
     block: ManuallyDrop<Block>,
 }
@@ -30,6 +32,8 @@ struct Abroad {
     lease: Option<Lease>,
     /// The same bytes on another device. This buffer may have a copy in turn.
     copy: OnceLock<Buffer>,
+    /// The parts of a sparse array, which all lie on one device.
+    parts: Vec<Buffer>,
 }
 
 impl Buffer {
@@ -47,6 +51,22 @@ impl Buffer {
         Ok(buffer)
     }
 
+    /// The buffer of a sparse array. Parts that lie elsewhere are copied to the first one's device.
+    pub fn from_parts(mut parts: Vec<Self>) -> Result<Self> {
+        let device = parts.first().map_or(Device::CPU, Self::device);
+        for part in parts.iter_mut().filter(|part| part.device() != device) {
+            *part = part.copy_to(device)?;
+        }
+        Self::abroad(0, Abroad { parts, ..Abroad::default() })
+    }
+
+    /// The parts of a sparse array, in the order of [`jounce_ir::Storage::parts`]. A dense one has
+    /// none.
+    #[inline]
+    pub fn parts(&self) -> &[Self] {
+        self.block.header().abroad.get().map_or(&[], |abroad| &abroad.parts)
+    }
+
     /// A buffer of `len` bytes, all of which the caller must write before [`Self::bytes`] is used.
     #[inline]
     pub(crate) fn uninit(len: usize) -> Result<Self> {
@@ -59,7 +79,11 @@ impl Buffer {
     #[inline]
     pub(crate) fn uninit_on(device: Device, len: usize) -> Result<Self> {
         let Some(gpu) = device.gpu() else { return Self::uninit(len) };
-        let abroad = Abroad { lease: Some(Lease::new(gpu, len)?), copy: OnceLock::new() };
+        Self::abroad(len, Abroad { lease: Some(Lease::new(gpu, len)?), ..Abroad::default() })
+    }
+
+    /// A buffer that has nothing in its own block.
+    fn abroad(len: usize, abroad: Abroad) -> Result<Self> {
         let mut block = recycle::take(0).ok_or_else(|| out_of_memory(0))?;
         block.lend(len);
         block.header().abroad.get_or_init(|| Box::new(abroad));
@@ -80,7 +104,7 @@ impl Buffer {
     /// Where the bytes lie.
     #[inline]
     pub fn device(&self) -> Device {
-        self.lease().map_or(Device::CPU, |lease| lease.gpu.device)
+        self.parts().first().unwrap_or(self).lease().map_or(Device::CPU, |lease| lease.gpu.device)
     }
 
     #[inline]
@@ -104,6 +128,10 @@ impl Buffer {
 
     /// A new buffer with the same bytes. They pass through the host.
     pub fn copy_to(&self, device: Device) -> Result<Self> {
+        if let parts @ [_, ..] = self.parts() {
+            let copies = parts.iter().map(|part| part.copy_to(device));
+            return Self::from_parts(copies.collect::<Result<_>>()?);
+        }
         if self.lease().is_some() && device != Device::CPU {
             return self.copy_to(Device::CPU)?.copy_to(device);
         }
