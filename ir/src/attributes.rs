@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::{
-    Axes, Binary, Compare, DType, Dim, Graph, MAX_RANK, Op, Reduction, Scalar, ScatterMode, Shape,
-    Side, Unary,
+    Axes, Binary, Compare, DType, Dim, Entries, Graph, MAX_RANK, Op, Reduction, Scalar,
+    ScatterMode, Shape, Side, Sparse, Storage, Unary,
 };
 
 /// How deep regions may nest in text or JSON that is read.
@@ -31,6 +31,9 @@ pub(crate) struct Attributes {
     pub len: Option<Dim>,
     pub step: Option<i64>,
     pub reverse: Option<bool>,
+    pub storage: Option<Storage>,
+    pub bound: Option<usize>,
+    pub cause: Option<Arc<str>>,
     pub region: Option<Arc<Graph>>,
 }
 
@@ -57,7 +60,21 @@ impl Attributes {
             Op::Gather { batch } | Op::Scatter { batch, .. } => a.batch = Some(batch),
             Op::Sort | Op::Search(_) => {}
             Op::Argsort { len, reverse } => (a.len, a.reverse) = (Some(len), Some(reverse)),
-            Op::Sparse(_) | Op::Entries(_) => {} // todo forms
+            Op::Sparse(Sparse::Mask | Sparse::Restrict) => {}
+            Op::Sparse(Sparse::Convert(storage) | Sparse::Extract(storage)) => {
+                a.storage = Some(storage);
+            }
+            Op::Sparse(Sparse::Wrap(storage, shape) | Sparse::Assemble(storage, shape)) => {
+                (a.storage, a.shape) = (Some(storage), Some(shape));
+            }
+            Op::Entries(Entries::Product | Entries::SampledProduct) => {}
+            Op::Entries(
+                Entries::Nonzero { len } | Entries::Rows(len) | Entries::TransposedProduct(len),
+            ) => a.len = Some(len),
+            Op::Entries(Entries::Distinct { bound, len }) => {
+                (a.bound, a.len) = (Some(bound), Some(len));
+            }
+            Op::Entries(Entries::Require(cause)) => a.cause = Some(cause),
             Op::Call(region) => a.region = Some(region),
         }
         a
@@ -99,6 +116,19 @@ impl Attributes {
             "sort" => Op::Sort,
             "argsort" => Op::Argsort { len: take!(len), reverse: take!(reverse) },
             _ if let Some(side) = Side::from_name(name) => Op::Search(side),
+            "to_storage" => Op::Sparse(Sparse::Convert(take!(storage))),
+            "mask" => Op::Sparse(Sparse::Mask),
+            "restrict" => Op::Sparse(Sparse::Restrict),
+            "wrap" => Op::Sparse(Sparse::Wrap(take!(storage), take!(shape))),
+            "assemble" => Op::Sparse(Sparse::Assemble(take!(storage), take!(shape))),
+            "extract" => Op::Sparse(Sparse::Extract(take!(storage))),
+            "nonzero" => Op::Entries(Entries::Nonzero { len: take!(len) }),
+            "distinct" => Op::Entries(Entries::Distinct { bound: take!(bound), len: take!(len) }),
+            "require" => Op::Entries(Entries::Require(take!(cause))),
+            "entry_rows" => Op::Entries(Entries::Rows(take!(len))),
+            "sparse_product" => Op::Entries(Entries::Product),
+            "transposed_product" => Op::Entries(Entries::TransposedProduct(take!(len))),
+            "sampled_product" => Op::Entries(Entries::SampledProduct),
             "call" => Op::Call(take!(region)),
             _ if let Some(op) = Unary::from_name(name) => Op::Unary(op),
             _ if let Some(op) = Binary::from_name(name) => Op::Binary(op),

@@ -182,6 +182,11 @@ impl Type {
     pub fn rank(&self) -> usize {
         self.shape.rank()
     }
+
+    /// Says why no array can have this type, if none can.
+    pub fn check(&self) -> Result<(), String> {
+        self.shape.check_limits().and_then(|()| self.storage.check(&self.shape))
+    }
 }
 
 impl fmt::Display for Type {

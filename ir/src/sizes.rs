@@ -182,10 +182,10 @@ impl Specializer<'_> {
         let mut builder = Builder::default();
         let mut map = vec![Value(u32::MAX); graph.value_count()];
         for &input in graph.inputs() {
-            let Type { dtype, shape, .. } = graph.ty(input);
+            let Type { dtype, shape, storage } = graph.ty(input);
             let shape: Shape = shape.iter().map(|d| self.sizes.number(d)).collect::<Result<_>>()?;
             shape.check_limits().map_err(error)?;
-            map[input.index()] = builder.input(Type::new(*dtype, shape));
+            map[input.index()] = builder.input(Type { dtype: *dtype, shape, storage: *storage });
         }
         for node in graph.live_nodes() {
             builder.origin = node.origin;

@@ -5,7 +5,7 @@ use crate::{Error, Graph, Node, NodeId, Op, Result, infer};
 /// Checks, in a graph and its regions, that:
 ///
 /// - each value is defined once, and before it is used;
-/// - the shapes of the inputs are within the limits;
+/// - the shapes of the inputs are within the limits, and suit their storages;
 /// - each node's results have the types that inference gives them;
 /// - the graph has every constraint that its nodes need.
 pub fn verify(graph: &Graph) -> Result<()> {
@@ -18,7 +18,7 @@ fn check(graph: &Graph) -> Result<(), String> {
         let Some((ty, None)) = graph.values.get(input.index()) else {
             return Err(format!("input {i} is not a parameter"));
         };
-        ty.shape.check_limits().map_err(|cause| format!("input {i}: {cause}"))?;
+        ty.check().map_err(|cause| format!("input {i}: {cause}"))?;
         if std::mem::replace(&mut defined[input.index()], true) {
             return Err(format!("input {i} is listed twice"));
         }

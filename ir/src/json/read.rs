@@ -11,8 +11,8 @@ use crate::attributes::{Attributes, check_nesting};
 use crate::text::literal;
 use crate::text::scanner::parse_dim;
 use crate::{
-    Builder, Constraint, DType, Dim, Graph, Kind, Model, Op, Scalar, Shape, Tensor, Type, Value,
-    verify,
+    Builder, Constraint, DType, Dim, Graph, Kind, Model, Op, Scalar, Shape, Storage, Tensor, Type,
+    Value, verify,
 };
 
 type Result<T> = std::result::Result<T, String>;
@@ -78,9 +78,7 @@ fn each<T, U>(key: &str, items: Vec<T>, mut convert: impl FnMut(T) -> Result<U>)
 
 fn graph(stored: schema::Graph, depth: usize) -> Result<Graph> {
     let mut builder = Builder::default();
-    let mut values = each("inputs", stored.inputs, |stored| {
-        Ok(builder.input(Type::new(literal::dtype(&stored.dtype)?, shape(stored.shape)?)))
-    })?;
+    let mut values = each("inputs", stored.inputs, |stored| Ok(builder.input(ty(stored)?)))?;
     each("nodes", stored.nodes, |mut node| {
         let operands = each("args", std::mem::take(&mut node.args), |i| value(&values, i))?;
         let results = builder.try_apply(op(node, depth)?, &operands);
@@ -92,6 +90,12 @@ fn graph(stored: schema::Graph, depth: usize) -> Result<Graph> {
         Ok(())
     })?;
     Ok(builder.finish(each("outputs", stored.outputs, |i| value(&values, i))?))
+}
+
+fn ty(stored: schema::Type) -> Result<Type> {
+    let storage = stored.storage.as_deref().map_or(Ok(Storage::Dense), literal::storage)?;
+    let ty = Type { dtype: literal::dtype(&stored.dtype)?, shape: shape(stored.shape)?, storage };
+    ty.check().map(|()| ty)
 }
 
 fn value(values: &[Value], number: usize) -> Result<Value> {
@@ -122,9 +126,16 @@ fn op(node: schema::Node, depth: usize) -> Result<Op> {
         len: node.len.map(dim).transpose()?,
         step: node.step.map(step).transpose()?,
         reverse: node.reverse,
+        storage: node.storage.as_deref().map(literal::storage).transpose()?,
+        bound: None,
+        cause: None,
         region: node.region.map(region).transpose()?,
     };
-    attributes.into_op(&node.op)
+    match attributes.into_op(&node.op)? {
+        // They take their indices on trust.
+        Op::Entries(op) => Err(format!("{} is internal, and cannot be stored", op.name())),
+        op => Ok(op),
+    }
 }
 
 fn shape(dims: Vec<Json>) -> Result<Shape> {

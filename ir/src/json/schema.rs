@@ -48,6 +48,8 @@ pub struct Graph {
 pub struct Type {
     pub dtype: String,
     pub shape: Vec<Json>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub storage: Option<String>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -75,6 +77,8 @@ pub struct Node {
     pub step: Option<Json>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reverse: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub storage: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub region: Option<Box<Graph>>,
 }

@@ -56,8 +56,23 @@ fn graph(graph: &Graph) -> schema::Graph {
 }
 
 fn node(op: &Op, args: Vec<usize>) -> schema::Node {
-    let Attributes { value, dtype, shape, order, axes, axis, batch, len, step, reverse, region } =
-        Attributes::of(op);
+    // Only the ops that lowering emits have a bound or a cause, and they are never stored.
+    let Attributes {
+        value,
+        dtype,
+        shape,
+        order,
+        axes,
+        axis,
+        batch,
+        len,
+        step,
+        reverse,
+        storage,
+        bound: _,
+        cause: _,
+        region,
+    } = Attributes::of(op);
     schema::Node {
         op: op.name().into(),
         args,
@@ -71,12 +86,17 @@ fn node(op: &Op, args: Vec<usize>) -> schema::Node {
         len: len.as_ref().map(dim),
         step: step.map(|step| dim(&Dim::int(step))),
         reverse,
+        storage: storage.map(|storage| storage.to_string()),
         region: region.map(|region| Box::new(graph(&region))),
     }
 }
 
 fn ty(ty: &Type) -> schema::Type {
-    schema::Type { dtype: ty.dtype.to_string(), shape: ty.shape.iter().map(dim).collect() }
+    schema::Type {
+        dtype: ty.dtype.to_string(),
+        shape: ty.shape.iter().map(dim).collect(),
+        storage: ty.storage.is_sparse().then(|| ty.storage.to_string()),
+    }
 }
 
 fn dim(dim: &Dim) -> Json {

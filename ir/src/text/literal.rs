@@ -1,6 +1,6 @@
 //! Constants as text that keeps every bit.
 
-use crate::{DType, Kind, Scalar, bf16, f16, with_element};
+use crate::{DType, Kind, Scalar, Storage, bf16, f16, with_element};
 
 /// The shortest decimal that reads back the same, `inf`, `-inf` or `nan`. A NaN with a sign or a
 /// payload is written as its bits, such as `0xffc00000`.
@@ -47,6 +47,11 @@ fn decimal(text: &str, dtype: DType) -> Option<Scalar> {
 /// The dtype of this name.
 pub fn dtype(name: &str) -> Result<DType, String> {
     DType::from_name(name).ok_or_else(|| format!("there is no dtype named {name:?}"))
+}
+
+/// The storage of this name.
+pub fn storage(name: &str) -> Result<Storage, String> {
+    Storage::from_name(name).ok_or_else(|| format!("there is no storage named {name:?}"))
 }
 
 /// Turns elements from the machine's byte order to little-endian, or back.

@@ -19,7 +19,8 @@
 //! ```
 //!
 //! A line names its results, then has the op, its operands and its attributes. A constant, shape,
-//! permutation or region stands bare, and any other attribute is `key=value`.
+//! permutation or region stands bare, and any other attribute is `key=value`. The type of a
+//! sparse input begins with its storage, as in `x = input csr f32[3,4]`.
 
 pub(crate) mod literal;
 mod parse;

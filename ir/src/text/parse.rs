@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::literal;
 use super::scanner::Scanner;
 use crate::attributes::{Attributes, check_nesting};
-use crate::{Builder, Constraint, Error, Graph, Result, Shape, Type, Value, Values};
+use crate::{Builder, Constraint, Error, Graph, Result, Shape, Storage, Type, Value, Values};
 
 /// Reads what `Display` writes. Values may have any names, and `#` starts a comment.
 impl FromStr for Graph {
@@ -89,10 +89,14 @@ impl<'a, 's> Parser<'a, 's> {
     }
 
     fn input(&mut self) -> Result<Value, String> {
-        let dtype = literal::dtype(self.scanner.word("a dtype")?)?;
-        let shape = self.shape()?;
-        shape.check_limits()?;
-        Ok(self.builder.input(Type::new(dtype, shape)))
+        let word = self.scanner.word("a dtype")?;
+        let (storage, dtype) = match Storage::from_name(word) {
+            Some(storage) => (storage, self.scanner.word("a dtype")?),
+            None => (Storage::Dense, word),
+        };
+        let ty = Type { storage, dtype: literal::dtype(dtype)?, shape: self.shape()? };
+        ty.check()?;
+        Ok(self.builder.input(ty))
     }
 
     fn shape(&mut self) -> Result<Shape, String> {
@@ -140,6 +144,9 @@ impl<'a, 's> Parser<'a, 's> {
                 "len" => a.len = Some(s.dim()?),
                 "step" => a.step = Some(s.plain("an integer")?),
                 "reverse" => a.reverse = Some(s.plain("true or false")?),
+                "storage" => a.storage = Some(literal::storage(s.word("a storage")?)?),
+                "bound" => a.bound = Some(s.plain("a bound")?),
+                "cause" => a.cause = Some(s.quoted("a quoted text")?.into()),
                 _ => return Err(format!("there is no attribute named {word:?}")),
             }
         }

@@ -19,7 +19,9 @@ fn write_graph(f: &mut Formatter<'_>, graph: &Graph, indent: &str) -> fmt::Resul
     for (i, &input) in graph.inputs().iter().enumerate() {
         names[input.index()] = format!("x{i}");
         let ty = graph.ty(input);
-        writeln!(f, "{indent}x{i} = input {}{}", ty.dtype, list(&ty.shape))?;
+        let storage =
+            if ty.storage.is_sparse() { format!("{} ", ty.storage) } else { String::new() };
+        writeln!(f, "{indent}x{i} = input {storage}{}{}", ty.dtype, list(&ty.shape))?;
     }
     for (i, result) in graph.nodes().iter().flat_map(Node::results).enumerate() {
         names[result.index()] = format!("v{i}");
@@ -41,8 +43,22 @@ fn write_graph(f: &mut Formatter<'_>, graph: &Graph, indent: &str) -> fmt::Resul
 }
 
 fn write_attributes(f: &mut Formatter<'_>, attributes: Attributes, indent: &str) -> fmt::Result {
-    let Attributes { value, dtype, shape, order, axes, axis, batch, len, step, reverse, region } =
-        attributes;
+    let Attributes {
+        value,
+        dtype,
+        shape,
+        order,
+        axes,
+        axis,
+        batch,
+        len,
+        step,
+        reverse,
+        storage,
+        bound,
+        cause,
+        region,
+    } = attributes;
     if let Some(region) = region {
         writeln!(f, " {{")?;
         write_graph(f, &region, &format!("{indent}  "))?;
@@ -59,6 +75,9 @@ fn write_attributes(f: &mut Formatter<'_>, attributes: Attributes, indent: &str)
         len.map(|len| format!("len={len}")),
         step.map(|step| format!("step={step}")),
         reverse.map(|reverse| format!("reverse={reverse}")),
+        storage.map(|storage| format!("storage={storage}")),
+        bound.map(|bound| format!("bound={bound}")),
+        cause.map(|cause| format!("cause={}", serde_json::Value::from(&*cause))),
     ];
     parts.iter().flatten().try_for_each(|part| write!(f, " {part}"))
 }

@@ -62,6 +62,14 @@ impl<'a> Scanner<'a> {
         self.run("-").and_then(|text| text.parse().ok()).map_or_else(|| before.expected(what), Ok)
     }
 
+    /// A string as JSON writes it.
+    pub fn quoted(&mut self, what: &str) -> Result<String, String> {
+        let mut strings = serde_json::Deserializer::from_str(self.rest()).into_iter::<String>();
+        let Some(Ok(text)) = strings.next() else { return self.expected(what) };
+        self.rest = &self.rest[strings.byte_offset()..];
+        Ok(text)
+    }
+
     pub fn list<T>(&mut self, item: fn(&mut Self) -> Result<T, String>) -> Result<Vec<T>, String> {
         self.expect('[')?;
         let mut items = Vec::new();
@@ -111,10 +119,7 @@ impl<'a> Scanner<'a> {
     fn factor(&mut self, budget: &mut usize) -> Result<Dim, String> {
         spend(budget)?;
         if self.rest().starts_with('"') {
-            let mut strings = serde_json::Deserializer::from_str(self.rest).into_iter::<String>();
-            let Some(Ok(name)) = strings.next() else { return self.expected("a quoted name") };
-            self.rest = &self.rest[strings.byte_offset()..];
-            return Ok(Dim::named(&name));
+            return Ok(Dim::named(&self.quoted("a quoted name")?));
         }
         if !self.rest.starts_with(|c: char| c.is_ascii_alphabetic()) {
             return self.expected("a name");

@@ -42,6 +42,43 @@ fn text_reads_back_as_it_was_written() {
     assert_eq!(EVERY_OP.replace('\n', " # note\r\n\r\n").parse(), Ok(graph));
 }
 
+/// Every primitive that is about storage.
+pub(crate) const SPARSE_OPS: &str = "x0 = input csr f32[m,4]
+x1 = input row_sparse c64[5,2,2]
+x2 = input f32[k]
+x3 = input i64[k]
+v0 = to_storage x0 storage=dense
+v1 = mask v0 x0
+v2 = restrict v0 v1
+v3 = wrap x2 x3 [9] storage=row_sparse
+v4 = assemble x2 x3 x3 [m,4] storage=csc
+v5 = extract x1 x3 storage=row_sparse
+return v2 v3 v4 v5
+";
+
+#[test]
+fn sparse_and_lowered_graphs_read_back() {
+    let lowered = r#"x0 = input f32[n]
+x1 = input i64[n]
+x2 = input i64[4]
+x3 = input f32[3,2]
+x4 = input bool[n]
+v0 = nonzero x4 len=a
+v1 = distinct x1 len=b bound=3
+v2 = require x1 x4 x1 cause="entry #{at} is \"{value}\""
+v3 = entry_rows x2 len=n
+v4 = sparse_product x0 v2 x2 x3
+v5 = transposed_product x0 v2 x2 x3 len=3
+v6 = sampled_product v4 v5 v3 v2
+return v0 v1 v6
+"#;
+    for text in [SPARSE_OPS, lowered] {
+        assert_eq!(text.parse::<Graph>().unwrap().to_string(), text);
+    }
+    let error = "x = input csr f32[3]\nreturn x".parse::<Graph>().unwrap_err();
+    assert_eq!(error.cause, "line 1: csr storage needs two axes, but the shape is [3]");
+}
+
 /// A graph that returns special values and thousands of random bit patterns.
 pub(crate) fn awkward_constants() -> Graph {
     let mut rng = fastrand::Rng::with_seed(1);
