@@ -2,11 +2,15 @@
 
 #![allow(unsafe_code)]
 
+pub mod entries;
 mod lookup;
 mod matmul;
 mod number;
 mod operand;
+mod prefetch;
 mod recurrence;
+#[cfg(target_arch = "x86_64")]
+mod simd;
 mod sort;
 mod split;
 #[cfg(test)]
@@ -18,9 +22,9 @@ use std::fmt;
 use jounce_ir::{DType, Op, Result, with_element};
 
 use crate::layout::Layout;
+use entries::{Sparse, Vectorised};
 use lookup::Lookup;
 use matmul::Matmul;
-use number::Number;
 use operand::{Operand, output};
 use recurrence::Recurrence;
 use sort::{Keyed, Sorting};
@@ -44,6 +48,7 @@ enum Plan {
     Sorting(Sorting),
     Slice(Window),
     Pad(Window, Operand),
+    Sparse(Sparse),
 }
 
 impl Routine {
@@ -61,7 +66,8 @@ impl Routine {
         }
     }
 
-    /// Plans a matmul, gather, scatter, recurrence, sort, search, slice or pad.
+    /// Plans a matmul, gather, scatter, recurrence, sort, search, slice, pad or sparse product, or
+    /// the rows of sparse entries.
     ///
     /// # Panics
     /// On any other op, or a layout that [`Self::accepts`] refuses.
@@ -95,6 +101,7 @@ impl Routine {
             Op::Sort | Op::Argsort { .. } | Op::Search(_) => {
                 Plan::Sorting(Sorting::plan(op, sizes, &layout(operands.len() - 1).sizes))
             }
+            Op::Entries(ref op) => Plan::Sparse(Sparse::plan(op, layout)),
             _ => panic!("there is no routine for {}", op.name()),
         };
         Self { name: op.name(), dtype, plan }
@@ -114,7 +121,7 @@ impl Routine {
 
     /// # Safety
     /// As for [`Self::run`], and `T` must be the planned dtype.
-    unsafe fn run_as<T: Number + Keyed>(
+    unsafe fn run_as<T: Vectorised + Keyed>(
         &self,
         operands: &[*const u8],
         result: *mut T,
@@ -142,6 +149,7 @@ impl Routine {
                     recurrence.run(a.at(first), b.at(second.cast()), result);
                 }
                 Plan::Sorting(sorting) => sorting.run(first, second.cast(), result),
+                Plan::Sparse(sparse) => sparse.run(self.name, operands, result)?,
                 Plan::Slice(window) => {
                     let start = window.check(self.name, *second.cast())?;
                     let whole = operand::dense(first, window.whole.elements());
@@ -165,6 +173,7 @@ impl fmt::Display for Routine {
             Plan::Gather(lookup) | Plan::Scatter(lookup, ..) => {
                 write!(f, "{} at {} indices", lookup.table, lookup.indices())
             }
+            Plan::Sparse(sparse) => sparse.fmt(f),
             Plan::Sorting(sorting) => sorting.rows.fmt(f),
             Plan::Recurrence(Recurrence { along, reverse }, _) => {
                 write!(f, "{along}{}", if *reverse { " in reverse" } else { "" })

@@ -1,4 +1,4 @@
-//! Sharing work among threads, in equal contiguous parts.
+//! Sharing work among threads, in contiguous parts.
 
 use std::ops::Range;
 use std::sync::Mutex;
@@ -34,13 +34,28 @@ pub(super) fn by_rows<T: Send>(
 ) {
     let Some(rows) = output.len().checked_div(row).filter(|&rows| rows > 0) else { return };
     let parts = parts(rows, cycles);
+    at_cuts(output, row, parts, |part| share(rows, parts, part).start, job);
+}
+
+/// Like [`by_rows`], in `parts` runs that start at the rows that `cut` gives, from 0 upwards.
+pub(super) fn at_cuts<T: Send>(
+    output: &mut [T],
+    row: usize,
+    parts: usize,
+    cut: impl Fn(usize) -> usize,
+    job: impl Fn(Range<usize>, &mut [T]) + Sync,
+) {
+    let (mut end, mut rest) = (output.len() / row, output);
     if parts == 1 {
-        return job(0..rows, output);
+        return job(0..end, rest);
     }
-    let mut rest = output;
-    let runs = (0..parts).map(|part| rest.split_off_mut(..share(rows, parts, part).len() * row));
-    let runs: SmallVec<[_; 8]> = runs.flatten().map(Mutex::new).collect();
+    let mut runs = SmallVec::<[_; 8]>::new();
+    for start in (0..parts).rev().map(cut) {
+        runs.push((start..end, Mutex::new(rest.split_off_mut(start * row..).expect("cuts rise"))));
+        end = start;
+    }
     pool::run(parts, &|part| {
-        job(share(rows, parts, part), &mut runs[part].lock().expect("each part runs once"));
+        let (rows, run) = &runs[parts - 1 - part];
+        job(rows.clone(), &mut run.lock().expect("each part runs once"));
     });
 }

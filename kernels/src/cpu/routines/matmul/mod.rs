@@ -3,8 +3,6 @@
 mod plain;
 mod product;
 #[cfg(target_arch = "x86_64")]
-mod simd;
-#[cfg(target_arch = "x86_64")]
 mod thin;
 
 use std::fmt;

@@ -11,8 +11,8 @@ use std::mem::MaybeUninit;
 use jounce_ir::DType;
 
 use super::product::{Matrix, Product};
-use super::simd::Vector;
 use crate::cpu::routines::number::Number;
+use crate::cpu::routines::simd::Vector;
 
 /// The terms that a tile sums before adding them to the result. Short runs keep the right
 /// operand's panel near the L1 cache, and rounding errors small.

@@ -19,6 +19,7 @@ use super::operand::{Output, dense, output};
 use super::{Along, split};
 use crate::cpu::pool;
 pub(super) use key::Keyed;
+pub(super) use words::Word;
 
 /// About the cycles that sorting takes per element.
 const CYCLES: usize = 8;
@@ -121,6 +122,11 @@ impl Sorting {
             }
         });
     }
+}
+
+/// Sorts words in place, on several threads if they are many.
+pub(super) fn sort_words<W: Word>(words: &mut [W]) {
+    words::sort(words, words.len(), Team::All);
 }
 
 /// The threads that work on one row.

@@ -8,7 +8,9 @@ use super::avx512;
 use crate::cpu::pool;
 
 /// `u32` or `u64`.
-pub(super) trait Word: bytemuck::Pod + Ord + Into<u64> + Send + Sync {
+pub(in super::super) trait Word:
+    bytemuck::Pod + Ord + Into<u64> + Send + Sync
+{
     /// The lowest bits of `word`.
     fn cut(word: u64) -> Self;
 }

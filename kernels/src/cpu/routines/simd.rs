@@ -1,8 +1,8 @@
-//! The few vector instructions that thin products are made of, at each x86-64 width.
+//! The few vector instructions that thin and sparse products are made of, at each x86-64 width.
 
 use std::arch::x86_64::*;
 
-use crate::cpu::routines::number::Number;
+use super::number::Number;
 
 /// A vector of floats.
 ///

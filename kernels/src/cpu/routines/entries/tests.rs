@@ -1,0 +1,1 @@
+//! The sparse routines against plain loops.

@@ -1,0 +1,152 @@
+//! The innermost loops for floats on x86-64, with their sums in registers.
+
+use std::arch::x86_64::{__m256, __m256d, __m512, __m512d};
+
+use super::arithmetic::{Arithmetic, Isa, Portable, Task, Terms, Vectorised};
+use crate::cpu::routines::number::Number;
+use crate::cpu::routines::operand::Output;
+use crate::cpu::routines::prefetch;
+use crate::cpu::routines::simd::Vector;
+
+macro_rules! floats {
+    ($($float:ty: $avx512:ty, $avx2:ty;)*) => {$(
+        impl Vectorised for $float {
+            unsafe fn dispatch(isa: Isa, task: impl Task<Self>) {
+                // SAFETY: the caller's promise.
+                unsafe {
+                    match isa {
+                        Isa::Avx512 => with_avx512::<$avx512>(task),
+                        Isa::Avx2 => with_avx2::<$avx2>(task),
+                        Isa::Portable => task.run::<Portable<Self>>(),
+                    }
+                }
+            }
+        }
+    )*};
+}
+floats! {
+    f32: __m512, __m256;
+    f64: __m512d, __m256d;
+}
+
+#[target_feature(enable = "avx512f")]
+unsafe fn with_avx512<V: Vector>(task: impl Task<V::Element>) {
+    // SAFETY: the caller's promise.
+    unsafe { task.run::<Vectors<V>>() }
+}
+
+#[target_feature(enable = "avx2,fma")]
+unsafe fn with_avx2<V: Vector>(task: impl Task<V::Element>) {
+    // SAFETY: the caller's promise.
+    unsafe { task.run::<Vectors<V>>() }
+}
+
+struct Vectors<V>(V);
+
+impl<T: Number, V: Vector<Element = T>> Arithmetic<T> for Vectors<V> {
+    #[inline(always)]
+    unsafe fn combine(terms: Terms<T>, sum: &mut Output<T>) {
+        let mut start = 0;
+        while start < sum.len() {
+            let rest = &mut sum[start..];
+            // SAFETY: the caller's promise, and each tile's last vector starts inside the row.
+            start += unsafe {
+                match rest.len().div_ceil(V::LANES) {
+                    1 => tile::<V, 1>(terms, start, rest),
+                    2 => tile::<V, 2>(terms, start, rest),
+                    3 => tile::<V, 3>(terms, start, rest),
+                    4 => tile::<V, 4>(terms, start, rest),
+                    5 => tile::<V, 5>(terms, start, rest),
+                    6 => tile::<V, 6>(terms, start, rest),
+                    7 => tile::<V, 7>(terms, start, rest),
+                    _ => tile::<V, 8>(terms, start, rest),
+                }
+            };
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn add_scaled(old: *const T, value: T, x: &[T], new: *mut T) {
+        let (whole, len, x) = (x.len() / V::LANES * V::LANES, x.len(), x.as_ptr());
+        // SAFETY: the caller's promise, and the mask keeps the last vector inside the rows.
+        unsafe {
+            let (value, mut i) = (V::splat(value), 0);
+            while i < whole {
+                V::store(new.add(i), V::fma(value, V::load(x.add(i)), V::load(old.add(i))));
+                i += V::LANES;
+            }
+            if i < len {
+                let mask = V::mask(len - i);
+                let (x, old) = (V::load_some(x.add(i), mask), V::load_some(old.add(i), mask));
+                V::store_some(new.add(i), mask, V::fma(value, x, old));
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn dot(a: &[T], b: &[T]) -> T {
+        let (len, a, b) = (a.len(), a.as_ptr(), b.as_ptr());
+        // SAFETY: the caller's promise, and the mask keeps the last vector inside the slices.
+        unsafe {
+            let (mut sum, mut i) = (V::splat(T::ZERO), 0);
+            while i + V::LANES < len {
+                sum = V::fma(V::load(a.add(i)), V::load(b.add(i)), sum);
+                i += V::LANES;
+            }
+            let mask = V::mask(len - i);
+            V::sum(V::fma(V::load_some(a.add(i), mask), V::load_some(b.add(i), mask), sum))
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn total(x: &[T]) -> T {
+        let (len, x) = (x.len(), x.as_ptr());
+        // SAFETY: the caller's promise, and the mask keeps the last vector inside the slice.
+        unsafe {
+            let (mut sum, mut i) = (V::splat(T::ZERO), 0);
+            while i + V::LANES < len {
+                sum = V::add(sum, V::load(x.add(i)));
+                i += V::LANES;
+            }
+            V::sum(V::add(sum, V::load_some(x.add(i), V::mask(len - i))))
+        }
+    }
+}
+
+/// Sums up to `N` vectors of columns, from column `start`, and returns how many columns that is.
+///
+/// # Safety
+/// The CPU must have the features of `V`, and the table must not be empty. `sum` must stand for the
+/// columns from `start` on, and be longer than `N - 1` vectors.
+#[inline(always)]
+unsafe fn tile<V: Vector, const N: usize>(
+    terms: Terms<V::Element>,
+    start: usize,
+    sum: &mut Output<V::Element>,
+) -> usize {
+    let (len, last) = (sum.len().min(N * V::LANES), (N - 1) * V::LANES);
+    let distance = prefetch::distance::<V>(N);
+    let is_ragged = !terms.table.width.is_multiple_of(V::LANES);
+    // SAFETY: the caller's promise, and the mask keeps the last vector inside the rows.
+    unsafe {
+        let (mask, mut sums) = (V::mask(len - last), [V::splat(Number::ZERO); N]);
+        for (i, (&value, &index)) in terms.values.iter().zip(terms.indices).enumerate() {
+            let upcoming = terms.upcoming(i, distance).wrapping_add(start);
+            prefetch::row(upcoming.cast::<V>(), N);
+            if is_ragged {
+                prefetch::line(upcoming.wrapping_add(len - 1));
+            }
+            let (value, row) = (V::splat(value), terms.table.row(index).as_ptr().add(start));
+            for (j, sum) in sums[..N - 1].iter_mut().enumerate() {
+                *sum = V::fma(value, V::load(row.add(j * V::LANES)), *sum);
+            }
+            sums[N - 1] = V::fma(value, V::load_some(row.add(last), mask), sums[N - 1]);
+        }
+        let to = sum.as_mut_ptr().cast::<V::Element>();
+        for (j, &sum) in sums[..N - 1].iter().enumerate() {
+            V::store(to.add(j * V::LANES), sum);
+        }
+        V::store_some(to.add(last), mask, sums[N - 1]);
+    }
+    len
+}
