@@ -87,6 +87,7 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 /// [`Graph`](crate::Graph) keeps its own programs until it is dropped.
 pub fn clear_caches() {
     crate::eager::clear();
+    crate::immediate::clear();
     crate::region::clear();
     jounce_kernels::clear_kernel_cache();
 }

@@ -185,7 +185,7 @@ impl Compiled {
         for buffer in tape.inputs().filter_map(|input| input.0.value.get()).chain(&*scalars) {
             inputs.push(buffer);
         }
-        let results = inspect::running(&self.program).run(&inputs)?;
+        let results = inspect::running(&self.program)?.run(&inputs)?;
         for (&position, result) in tape.outputs.iter().zip(results) {
             tape.steps[position as usize].array.0.store(result);
         }

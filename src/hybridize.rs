@@ -274,7 +274,7 @@ impl Compiled {
     #[inline]
     pub(crate) fn run(&self, arguments: &[&Array]) -> Result<impl Iterator<Item = Array>> {
         let inputs = self.inputs(arguments)?;
-        let results = inspect::running(&self.program).run(&inputs)?;
+        let results = inspect::running(&self.program)?.run(&inputs)?;
         Ok(self.arrays(0, results))
     }
 
@@ -287,12 +287,13 @@ impl Compiled {
 
     /// Runs a program whose first inputs and outputs are the leaves of `state`, and returns its
     /// other outputs. After an error the state is as it was.
-    fn update(&self, state: &mut impl Tree, arguments: &[&Array]) -> Result<Vec<Array>> {
+    pub(crate) fn update(&self, state: &mut impl Tree, arguments: &[&Array]) -> Result<Vec<Array>> {
         eager::compute(tree::leaves(state).into_iter().chain(arguments.iter().copied()))?;
         let inputs = self.inputs(arguments)?;
+        let program = inspect::running(&self.program)?;
         let mut buffers = SmallVec::<[Buffer; 8]>::new();
         state.visit_mut(&mut |leaf| buffers.extend(take_value(leaf)));
-        let results = inspect::running(&self.program).update(&mut buffers, &inputs);
+        let results = program.update(&mut buffers, &inputs);
 
         let count = buffers.len();
         let mut values = buffers.into_iter().zip(&self.outputs);

@@ -17,12 +17,16 @@ pub struct Stats {
     pub differentiations: u64,
     /// Programs run.
     pub runs: u64,
+    /// Ops that ran by making a sparse operand dense. See
+    /// [`forbid_fallbacks`](crate::sparse::forbid_fallbacks).
+    pub fallbacks: u64,
 }
 
 thread_local! {
     static COMPILATIONS: Cell<u64> = const { Cell::new(0) };
     static DIFFERENTIATIONS: Cell<u64> = const { Cell::new(0) };
     static RUNS: Cell<u64> = const { Cell::new(0) };
+    static FALLBACKS: Cell<u64> = const { Cell::new(0) };
     static DUMPS: RefCell<Option<Vec<Dump>>> = const { RefCell::new(None) };
 }
 
@@ -33,6 +37,7 @@ pub fn stats() -> Stats {
         kernels: jounce_kernels::kernels_compiled(),
         differentiations: DIFFERENTIATIONS.get(),
         runs: RUNS.get(),
+        fallbacks: FALLBACKS.get(),
     }
 }
 
@@ -68,10 +73,14 @@ pub(crate) fn count_differentiation() {
     DIFFERENTIATIONS.set(DIFFERENTIATIONS.get() + 1);
 }
 
-/// Takes note of a program that is about to run.
+/// Takes note of a program that is about to run, or refuses it for its fallbacks.
 #[inline]
-pub(crate) fn running(program: &Program) -> &Program {
+pub(crate) fn running(program: &Program) -> Result<&Program> {
+    if let [first, ..] = program.fallbacks() {
+        crate::sparse::permit(first)?;
+        FALLBACKS.set(FALLBACKS.get() + program.fallbacks().len() as u64);
+    }
     RUNS.set(RUNS.get() + 1);
     DUMPS.with_borrow_mut(|dumps| dumps.iter_mut().for_each(|dumps| dumps.push(program.dump())));
-    program
+    Ok(program)
 }

@@ -6,12 +6,14 @@ mod check;
 mod eager;
 mod graph;
 mod hybridize;
+mod immediate;
 mod inspect;
 mod ops;
 mod placement;
 mod print;
 mod record;
 mod region;
+pub mod sparse;
 mod stream;
 mod tape;
 mod trace;
@@ -26,7 +28,7 @@ pub use hybridize::{hybridize, hybridize_mut};
 pub use inspect::{Stats, dump, stats};
 pub use jounce_derive::Tree;
 pub use jounce_ir::{Complex32, Complex64, bf16, f16};
-pub use jounce_ir::{DType, Dim, Element, Error, Result, Shape};
+pub use jounce_ir::{DType, Dim, Element, Error, Result, Shape, Storage};
 pub use jounce_kernels::{Device, Dump, Target};
 pub use ops::functions::*;
 pub use ops::random;
@@ -35,15 +37,16 @@ pub use ops::{
     Integer, Keep, Nested, Operand, SliceItem, SliceRange, Steps, ToAxes, ToDim, ToShape,
 };
 pub use record::{gradients, record};
+pub use sparse::add_n;
 pub use transform::{grad, jvp, value_and_grad, vjp};
 pub use tree::Tree;
 
 /// Everything that a typical program needs: `use jounce::prelude::*;`.
 pub mod prelude {
     pub use crate::ops::functions::*;
-    pub use crate::random;
     pub use crate::{Array, DType, Device, Graph, Result, Tree, dims, eval, s, var};
     pub use crate::{Complex32, Complex64, bf16, f16, hybridize, hybridize_mut};
+    pub use crate::{Storage, add_n, random, sparse};
     pub use crate::{check_grads, grad, gradients, jvp, record, value_and_grad, vjp};
 }
 

@@ -100,7 +100,8 @@ impl Array {
 
     /// Zeros with the type and the placement of this array.
     pub(crate) fn zero_gradient(&self) -> Self {
-        let zeros = Self::filled(&self.0.ty, 0.0);
+        let zeros =
+            if self.is_sparse() { crate::zeros_like(self) } else { Self::filled(&self.0.ty, 0.0) };
         self.placement().map(|device| zeros.placed(device)).unwrap_or(zeros)
     }
 

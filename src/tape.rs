@@ -16,6 +16,7 @@ use smallvec::smallvec;
 use crate::array::{Array, Node, Source};
 use crate::cache::{Key, lock};
 use crate::placement::Placement;
+use crate::sparse::forbids_fallbacks;
 
 /// The longest tape whose memory is kept for the next walk.
 const MAX_SPARE_STEPS: usize = 4096;
@@ -230,13 +231,11 @@ fn describe(step: &Step, operands: &[u32], key: &mut Key) {
     match &node.source {
         _ if step.is_input => key.add(&(0u8, &node.ty)),
         Source::Constant(_) => key.add(&(1u8, &node.ty)),
-        Source::Op(op) => {
-            key.add(&(2u8, op));
-            // The compiled program names the line of a fault, so each line needs its own.
-            if op.can_fault() {
-                key.add(&node.origin.map(|at| (at.op.as_ptr(), std::ptr::from_ref(at.at))));
-            }
+        // A program names the line of a fault or a forbidden fallback, so each line needs its own.
+        Source::Op(op) if op.can_fault() || forbids_fallbacks() => {
+            key.add(&(6u8, op, node.origin.map(|at| (at.op.as_ptr(), std::ptr::from_ref(at.at)))));
         }
+        Source::Op(op) => key.add(&(2u8, op)),
         Source::Call { region, .. } => key.add(&(3u8, Arc::as_ptr(region))),
         Source::Result(index) => key.add(&(4u8, index)),
         _ => key.add(&5u8),

@@ -43,6 +43,9 @@ impl Array {
         if let Err(error) = new.check() {
             return self.fail(error);
         }
+        if new.is_patch_of(self) {
+            return self.overwrite(new).unwrap_or_else(|error| self.fail(error));
+        }
         new.mark_as_assignment();
         *self = new;
     }
@@ -80,8 +83,10 @@ impl Array {
         if !self.0.is_assignment && self.check().is_ok() {
             return None;
         }
-        // An update in a wider dtype has casts on the way.
-        successors(self.updated_operand(), Self::updated_operand).find(|old| old.0.ty == self.0.ty)
+        // An update in a wider dtype has casts on the way. The storage may have changed.
+        let ty = &self.0.ty;
+        let is_old = |Self(old): &Self| !old.is_sampled && old.ty == ty.stored(old.ty.storage);
+        successors(self.updated_operand(), Self::updated_operand).find(is_old)
     }
 
     /// The left side of an operator, or the array that `set` writes in.

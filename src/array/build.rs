@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::node::{Lineage, Node, Source};
 use super::{Array, origin};
 use crate::placement::{Placement, common_device};
-use crate::{eager, record};
+use crate::{eager, record, sparse};
 
 /// The longest chain of pending ops. A loop that never reads is computed in pieces of this size.
 const MAX_DEPTH: u16 = 512;
@@ -59,7 +59,7 @@ impl Array {
         Self::new(node)
     }
 
-    /// An array of this type whose elements are all `value`.
+    /// A dense array of this dtype and shape whose elements are all `value`.
     pub(crate) fn filled(ty: &Type, value: f64) -> Self {
         Self::constant(Scalar::of(ty.dtype, value), ty.shape.clone())
     }
@@ -71,11 +71,19 @@ impl Array {
         }
         let inferred;
         let ty = match (&op, operands) {
-            // Most ops are these, and their type is their operands'.
-            (Op::Unary(op), [Self(x)]) if op.accepts(x.ty.dtype) && !x.ty.dtype.is_complex() => {
+            // Most ops are these, and their type is their dense operands'.
+            (Op::Unary(op), [Self(x)])
+                if op.accepts(x.ty.dtype)
+                    && !x.ty.dtype.is_complex()
+                    && !x.ty.storage.is_sparse() =>
+            {
                 &x.ty
             }
-            (Op::Binary(op), [Self(a), Self(b)]) if op.accepts(a.ty.dtype) && a.ty == b.ty => &a.ty,
+            (Op::Binary(op), [Self(a), Self(b)])
+                if op.accepts(a.ty.dtype) && a.ty == b.ty && !a.ty.storage.is_sparse() =>
+            {
+                &a.ty
+            }
             _ => {
                 inferred = result_types(&op, operands);
                 match &inferred {
@@ -99,10 +107,16 @@ impl Array {
         // Computing a reshape would cut an assignment off from the value that it replaces.
         let waits = matches!(op, Op::Reshape(_));
         let array = Self::derived(ty.clone(), Source::Op(op), lineage, operands);
-        if is_due(lineage) && !waits && !array.0.is_free() {
-            return eager::compute([&array]).map_or_else(Self::failed, |()| array);
+        if waits { array } else { array.computed_if_due() }
+    }
+
+    /// The array, computed if it ends a long chain of pending work.
+    #[inline]
+    pub(crate) fn computed_if_due(self) -> Self {
+        if is_due(self.0.lineage) && !self.0.is_free() {
+            return eager::compute([&self]).map_or_else(Self::failed, |()| self);
         }
-        array
+        self
     }
 
     /// The results of a closed region, as one pending call.
@@ -140,6 +154,7 @@ impl Array {
         let mut node = Node::new(ty, source);
         node.lineage = Lineage { height: height.unwrap_or(0), ..lineage };
         node.origin = origin::current();
+        node.is_sampled = sparse::is_sampling() && !node.ty.storage.is_sparse();
         let slots = node.operands_mut();
         operands.iter().for_each(|&operand| slots.push(operand.clone()));
         Self::new(node)

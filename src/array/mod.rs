@@ -2,6 +2,7 @@
 
 mod assign;
 mod build;
+mod in_place;
 #[cfg(feature = "ndarray")]
 mod ndarray;
 mod node;

@@ -32,7 +32,7 @@ impl Array {
     #[track_caller]
     pub fn to_ndarray<T: Element>(&self) -> Result<ArrayD<T>> {
         let origin = caller("to_ndarray");
-        Ok(self.view().map_err(|error| error.at(origin))?.to_owned())
+        self.spelled_out().and_then(|x| Ok(x.view()?.to_owned())).map_err(|error| error.at(origin))
     }
 
     fn view<T: Element>(&self) -> Result<ArrayViewD<'_, T>> {

@@ -28,6 +28,8 @@ pub(crate) struct Node {
     pub(crate) passed: AtomicBool,
     /// Whether this value took the place of one that it is computed from, as in `+=`.
     pub(crate) is_assignment: bool,
+    /// Whether this is a dense step of a sparse op, which is evaluated only at that op's pattern.
+    pub(crate) is_sampled: bool,
 }
 
 /// Where the value of a node comes from.
@@ -96,6 +98,7 @@ impl Node {
             lineage: Lineage::default(),
             passed: AtomicBool::new(false),
             is_assignment: false,
+            is_sampled: false,
         }
     }
 
@@ -120,33 +123,36 @@ impl Node {
 
     /// Whether a program writes this value out in full even when it is not a result.
     pub(crate) fn reaches_memory(&self) -> bool {
-        use Op::{Argsort, Gather, Matmul, Recurrence, Reduce, Scatter, Search, Sort};
-        matches!(
-            self.source,
-            Source::Result(_)
-                | Source::Op(
-                    Matmul
-                        | Reduce(..)
-                        | Recurrence { .. }
-                        | Gather { .. }
-                        | Scatter { .. }
-                        | Sort
-                        | Argsort { .. }
-                        | Search(_)
-                )
-        )
+        use Op::{Argsort, Gather, Matmul, Recurrence, Reduce, Scatter, Search, Sort, Sparse};
+        !self.is_sampled
+            && matches!(
+                self.source,
+                Source::Result(_)
+                    | Source::Op(
+                        Matmul
+                            | Reduce(..)
+                            | Recurrence { .. }
+                            | Gather { .. }
+                            | Scatter { .. }
+                            | Sort
+                            | Argsort { .. }
+                            | Search(_)
+                            | Sparse(_)
+                    )
+            )
     }
 
     /// Whether using this value where it is needed costs less than loading a stored copy.
     pub(crate) fn is_free(&self) -> bool {
         use Op::{Broadcast, Const, Iota, Size};
-        matches!(
-            self.source,
-            Source::Constant(_)
-                | Source::Call { .. }
-                | Source::Parameter { .. }
-                | Source::Op(Const(_) | Size(_) | Iota(_) | Broadcast { .. })
-        )
+        self.is_sampled
+            || matches!(
+                self.source,
+                Source::Constant(_)
+                    | Source::Call { .. }
+                    | Source::Parameter { .. }
+                    | Source::Op(Const(_) | Size(_) | Iota(_) | Broadcast { .. })
+            )
     }
 
     /// Keeps the computed value, and lets go of the history if nothing can need it.

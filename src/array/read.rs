@@ -1,6 +1,8 @@
 //! Reads: the calls that make pending work run.
 
-use jounce_ir::{Element, Error, Result, Tensor};
+use std::borrow::Cow;
+
+use jounce_ir::{Element, Error, Result, Storage, Tensor};
 use jounce_kernels::{Buffer, Device};
 
 use super::{Array, caller};
@@ -57,8 +59,20 @@ impl Array {
         Ok(Self::computed(self.ty()?.clone(), self.buffer()?, self.placement()))
     }
 
+    /// The array itself if it is dense, and otherwise its value with the zeros spelled out.
+    #[inline]
+    pub(crate) fn spelled_out(&self) -> Result<Cow<'_, Self>> {
+        if !self.is_sparse() {
+            return Ok(Cow::Borrowed(self));
+        }
+        let dense = self.bare_value()?.to_storage(Storage::Dense);
+        // The conversion is part of the caller's read, which takes the blame.
+        dense.value().map_err(|error| Error { origin: None, ..error })?;
+        Ok(Cow::Owned(dense))
+    }
+
     pub(crate) fn to_tensor(&self) -> Result<Tensor> {
-        let bytes = self.value()?.bytes()?.to_vec();
+        let bytes = self.spelled_out()?.value()?.bytes()?.to_vec();
         Ok(Tensor::from_bytes(self.try_dtype()?, &self.try_shape()?, bytes))
     }
 
@@ -66,11 +80,13 @@ impl Array {
     #[track_caller]
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         let origin = caller("to_vec");
-        self.elements().map(<[T]>::to_vec).map_err(|error| error.at(origin))
+        self.spelled_out()
+            .and_then(|x| x.elements().map(<[T]>::to_vec))
+            .map_err(|error| error.at(origin))
     }
 
     /// The elements in row-major order, where they lie in memory. `T` must be their type. An array
-    /// on a GPU keeps a copy on the host for this.
+    /// on a GPU keeps a copy on the host for this. A sparse array is an error.
     ///
     /// ```
     /// # use jounce::prelude::*;
@@ -92,13 +108,20 @@ impl Array {
             let cause = format!("the array has the shape {dims}, not just one element");
             return Err(Error::new("item", cause).at(origin));
         }
-        self.elements().map(|elements| elements[0]).map_err(|error| error.at(origin))
+        self.spelled_out().and_then(|x| Ok(x.elements()?[0])).map_err(|error| error.at(origin))
     }
 
     pub(super) fn elements<T: Element>(&self) -> Result<&[T]> {
         let (have, want) = (self.try_dtype()?, T::DTYPE);
         if have != want {
             let cause = format!("the elements are {have}, not {want}; convert them with astype");
+            return Err(Error::new("read", cause));
+        }
+        if self.is_sparse() {
+            let cause = format!(
+                "the array ({}) does not hold its zeros; convert it with to_storage",
+                self.0.ty
+            );
             return Err(Error::new("read", cause));
         }
         Ok(bytemuck::checked::cast_slice(self.value()?.bytes()?))

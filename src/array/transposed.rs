@@ -10,7 +10,7 @@ use super::{Array, Source};
 use crate::cache::lock;
 
 impl Array {
-    /// The permutation and its operand, if this is a pending one that no derivative can follow.
+    /// The permutation and its operand, if this is a pending dense one that no derivative can follow.
     #[inline]
     pub(crate) fn as_transposed(&self) -> Option<(&Op, Self)> {
         let Source::Op(permute @ Op::Permute(_)) = &self.0.source else { return None };
@@ -18,7 +18,7 @@ impl Array {
         // Seeing through a chain of views would take a recursion as deep as the chain.
         let is_plain = !base.0.starts_history()
             && (base.0.is_computed() || !matches!(base.0.source, Source::Op(Op::Permute(_))));
-        (is_plain && !self.0.lineage.is_tracked()).then_some((permute, base))
+        (is_plain && !self.0.lineage.is_tracked() && !base.is_sparse()).then_some((permute, base))
     }
 
     /// Applies an op beneath the transposition that its operands share, if they do and it can be.

@@ -44,10 +44,10 @@ pub fn keep<A: ToAxes>(axes: A) -> Keep<A> {
 /// An axes argument, checked against a shape.
 #[derive(Clone, Copy)]
 pub struct Along {
-    pub(super) axes: Axes,
+    pub(crate) axes: Axes,
     /// Whether the argument was `..`, which to some ops means more than a list of every axis.
     pub(super) unspecified: bool,
-    keep: bool,
+    pub(crate) keep: bool,
 }
 
 impl Along {

@@ -3,7 +3,7 @@
 use jounce_ir::{Binary, Compare, DType, Kind, Op, Result};
 
 use super::broadcast::common_shape;
-use super::operand::{Arg, Operand, pairwise};
+use super::operand::{Arg, Operand, composite, pairwise};
 use super::promote::promote;
 use crate::array::{Array, named};
 
@@ -19,8 +19,8 @@ use crate::array::{Array, named};
 /// ```
 #[track_caller]
 pub fn select(condition: impl Operand, a: impl Operand, b: impl Operand) -> Array {
-    named("select", || {
-        let (condition, a, b) = (condition.arg(), a.arg(), b.arg());
+    let (condition, a, b) = (condition.arg(), a.arg(), b.arg());
+    composite("select", &[condition, a, b], || {
         let shape = common_shape(&[condition, a, b])?;
         let dtype = promote([a, b])?;
         let condition = condition.conform(DType::Bool, &shape)?;
@@ -176,7 +176,7 @@ impl Array {
 
 #[track_caller]
 fn compare(name: &'static str, op: Compare, a: Arg, b: Arg) -> Array {
-    named(name, || match (a, b) {
+    composite(name, &[a, b], || match (a, b) {
         (Arg::Array(a), Arg::Array(b)) if meet_as_floats(a, b)? => {
             let values = pairwise(a.arg(), b.arg(), |_| (Op::Compare(op), DType::U64))?;
             let (a_is_negative, b_is_negative) = (a.lt(0), b.lt(0));

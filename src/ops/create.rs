@@ -10,6 +10,7 @@ use super::promote::{default_of, promote};
 use super::refusal;
 use super::sizes::ToShape;
 use crate::array::{Array, Buffer, named};
+use crate::sparse;
 
 /// Copies a scalar, or Rust arrays, slices and `Vec`s nested to any depth. The dtype is that of
 /// the Rust elements.
@@ -87,7 +88,7 @@ pub fn empty_like(model: &Array) -> Array {
     named("empty_like", || Ok(zeros_like(model)))
 }
 
-/// Zeros with the shape and dtype of another array.
+/// Zeros with the shape, dtype and storage of another array.
 ///
 /// ```
 /// # use jounce::prelude::*;
@@ -95,7 +96,7 @@ pub fn empty_like(model: &Array) -> Array {
 /// ```
 #[track_caller]
 pub fn zeros_like(model: &Array) -> Array {
-    named("zeros_like", || Ok(full_like(model, 0)))
+    named("zeros_like", || model.ty().map(|ty| sparse::zeros(ty.storage, &ty.shape, ty.dtype)))
 }
 
 /// Ones with the shape and dtype of another array.

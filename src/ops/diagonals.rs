@@ -5,7 +5,6 @@ use jounce_ir::{Axes, DType, Dim, Kind, Op, Result, Shape};
 
 use super::axes::{Integer, axis_of};
 use super::compare::select;
-use super::create::zeros_like;
 use super::promote::default_of;
 use super::ranges::iota;
 use super::refusal;
@@ -146,7 +145,7 @@ impl Array {
     }
 
     fn masked(&self, kept: &Self) -> Self {
-        select(kept, self, zeros_like(self))
+        select(kept, self, Self::filled(&self.0.ty, 0.0))
     }
 }
 

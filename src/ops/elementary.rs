@@ -3,7 +3,7 @@
 use jounce_ir::{Op, Result, Unary};
 
 use super::compare::select;
-use super::operand::Operand;
+use super::operand::{Operand, composite};
 use super::promote::{inexact, promote};
 use crate::array::{Array, named};
 
@@ -137,7 +137,7 @@ impl Array {
     /// ```
     #[track_caller]
     pub fn logaddexp(&self, other: impl Operand) -> Self {
-        named("logaddexp", || {
+        composite("logaddexp", &[self.arg(), other.arg()], || {
             let dtype = inexact(promote([self.arg(), other.arg()])?);
             let (a, b) = (&*self.arg().cast(dtype)?, &*other.arg().cast(dtype)?);
             // Either order is the whole function, so a tie needs no rule, as it would in `maximum`.

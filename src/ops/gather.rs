@@ -138,7 +138,7 @@ impl Array {
     }
 }
 
-pub(super) fn as_indices(indices: Arg) -> Result<Array> {
+pub(crate) fn as_indices(indices: Arg) -> Result<Array> {
     let dtype = promote([indices])?;
     ensure!(dtype.kind() == Kind::Int, "the indices are {dtype}, not integers");
     if let (Arg::Array(indices), DType::U64) = (indices, dtype) {

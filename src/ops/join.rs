@@ -44,7 +44,7 @@ pub fn stack(parts: impl IntoIterator<Item: Operand>, axis: impl Integer) -> Arr
 }
 
 /// One or more operands as arrays of one dtype.
-pub(super) fn promoted(parts: &[impl Operand]) -> Result<Vec<Array>> {
+pub(crate) fn promoted(parts: &[impl Operand]) -> Result<Vec<Array>> {
     ensure!(!parts.is_empty(), "there is no array to join");
     let dtype = promote(parts.iter().map(Operand::arg))?;
     parts.iter().map(|part| Ok(part.arg().cast(dtype)?.into_owned())).collect()

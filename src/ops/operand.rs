@@ -6,7 +6,8 @@ use jounce_ir::{DType, Dim, Kind, Op, Result, Scalar, Shape};
 
 use super::broadcast::{common_shape, stretch};
 use super::promote::promote;
-use crate::Array;
+use crate::array::{Array, named};
+use crate::sparse::keeping_zero;
 
 /// What an op takes where NumPy takes an array: an [`Array`], a Rust scalar, a [`Dim`] (as an
 /// integer scalar), or a reference to any of them.
@@ -65,7 +66,24 @@ impl<'a> Arg<'a> {
 pub(super) fn pairwise(a: Arg, b: Arg, choose: impl FnOnce(DType) -> (Op, DType)) -> Result<Array> {
     let (op, dtype) = choose(promote([a, b])?);
     let shape = common_shape(&[a, b])?;
-    Ok(Array::apply(op, &[&*a.conform(dtype, &shape)?, &*b.conform(dtype, &shape)?]))
+    keeping_zero(&[a, b], || {
+        Ok(Array::apply(op, &[&*a.conform(dtype, &shape)?, &*b.conform(dtype, &shape)?]))
+    })
+}
+
+/// An operand as an array. A scalar takes the default dtype of its kind.
+pub(crate) fn as_array(arg: Arg) -> Result<Array> {
+    Ok(arg.cast(promote([arg])?)?.into_owned())
+}
+
+/// The body of an elementwise composite of `args`, which stays sparse if it keeps zero at zero.
+#[track_caller]
+pub(super) fn composite(
+    name: &'static str,
+    args: &[Arg],
+    build: impl FnOnce() -> Result<Array>,
+) -> Array {
+    named(name, || keeping_zero(args, build))
 }
 
 fn cast(array: Cow<'_, Array>, dtype: DType) -> Result<Cow<'_, Array>> {

@@ -40,7 +40,7 @@ pub(super) fn unary(name: &'static str, op: Unary, x: &Array) -> Array {
 fn assigned(op: Binary, target: &Array, other: Arg) -> Result<Array> {
     let result = pairwise(target.arg(), other, |dtype| primitive(op, dtype))?;
     let (old, new) = (target.ty()?, result.ty()?);
-    if old == new {
+    if (old.dtype, &old.shape) == (new.dtype, &new.shape) {
         return Ok(result);
     }
     ensure!(new.dtype.kind() == old.dtype.kind(), "cannot assign {new} to {old}");

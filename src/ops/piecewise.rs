@@ -10,8 +10,7 @@ use jounce_ir::{Binary, DType, Kind, Unary, bf16, f16};
 
 use super::compare::select;
 use super::complex::complex;
-use super::create::zeros_like;
-use super::operand::Operand;
+use super::operand::{Operand, composite};
 use super::operators::{binary, unary};
 use crate::array::{Array, named};
 
@@ -38,7 +37,7 @@ impl Array {
     /// ```
     #[track_caller]
     pub fn sign(&self) -> Self {
-        named("sign", || {
+        composite("sign", &[self.arg()], || {
             let dtype = self.ty()?.dtype;
             if dtype.is_complex() {
                 // One infinite part decides the direction alone.
@@ -75,7 +74,7 @@ impl Array {
     /// ```
     #[track_caller]
     pub fn nan_to_num(&self) -> Self {
-        named("nan_to_num", || {
+        composite("nan_to_num", &[self.arg()], || {
             let greatest = match self.ty()?.dtype {
                 DType::F16 => f16::MAX.into(),
                 DType::BF16 => bf16::MAX.into(),
@@ -119,9 +118,9 @@ impl Array {
     /// ```
     #[track_caller]
     pub fn clip(&self, low: impl Operand, high: impl Operand) -> Self {
-        named("clip", || {
-            let raised = select(self.gt(&low) | self.isnan(), self, low);
-            Ok(select(raised.lt(&high) | raised.isnan(), &raised, high))
+        composite("clip", &[self.arg(), low.arg(), high.arg()], || {
+            let raised = select(self.gt(&low) | self.isnan(), self, &low);
+            Ok(select(raised.lt(&high) | raised.isnan(), &raised, &high))
         })
     }
 
@@ -133,6 +132,8 @@ impl Array {
     /// ```
     #[track_caller]
     pub fn relu(&self) -> Self {
-        named("relu", || Ok(select(self.le(0), zeros_like(self), self)))
+        composite("relu", &[self.arg()], || {
+            Ok(select(self.le(0), Self::filled(self.ty()?, 0.0), self))
+        })
     }
 }

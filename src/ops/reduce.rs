@@ -142,7 +142,7 @@ impl Array {
     }
 
     /// The array in the dtype of its sums and products.
-    pub(super) fn widened(&self) -> Result<Self> {
+    pub(crate) fn widened(&self) -> Result<Self> {
         Ok(self.astype(accumulator(self.ty()?.dtype)))
     }
 

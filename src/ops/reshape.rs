@@ -176,7 +176,7 @@ impl Array {
     }
 
     /// Reshapes, with no node where nothing changes.
-    pub(super) fn with_shape(&self, shape: Shape) -> Result<Self> {
+    pub(crate) fn with_shape(&self, shape: Shape) -> Result<Self> {
         let unchanged = self.ty()?.shape == shape;
         Ok(if unchanged { self.clone() } else { Self::apply(Op::Reshape(shape), &[self]) })
     }

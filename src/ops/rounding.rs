@@ -3,6 +3,7 @@
 use jounce_ir::{Kind, Scalar, Unary};
 
 use super::compare::select;
+use super::operand::{Operand, composite};
 use super::operators::unary;
 use crate::array::{Array, named};
 
@@ -78,7 +79,7 @@ impl Array {
     /// ```
     #[track_caller]
     pub fn round(&self, decimals: i32) -> Self {
-        named("round", || {
+        composite("round", &[self.arg()], || {
             let (x, dtype) = (self.detach(), self.ty()?.dtype);
             ensure!(dtype.kind() != Kind::Bool || decimals == 0, "bool has no decimal places");
             let scale = 10f64.powf(decimals.unsigned_abs().into());

@@ -1,10 +1,11 @@
 //! Arrays as text: `Display` is NumPy's `str` and `Debug` its `repr`.
 
+mod entries;
 mod numbers;
 
 use std::fmt;
 
-use jounce_ir::{DType, Result, Scalar};
+use jounce_ir::{DType, Result, Scalar, Storage};
 
 use crate::Array;
 
@@ -17,7 +18,8 @@ const EDGE: usize = 3;
 const PRECISION: usize = 8;
 
 /// Computes the array and prints it as NumPy's `str` does. `{:.3}` limits the digits after the
-/// point. An array that cannot be read prints the reason.
+/// point. An array that cannot be read prints the reason. A sparse array of over 1,000 elements
+/// lists its first and last stored ones, as in SciPy.
 ///
 /// ```
 /// # use jounce::prelude::*;
@@ -46,8 +48,13 @@ fn print(
     f: &mut fmt::Formatter<'_>,
     style: fn(&Shown, Option<usize>) -> String,
 ) -> fmt::Result {
-    match (Shown::of(array), array.ty()) {
-        (Ok(shown), _) => f.write_str(&style(&shown, f.precision())),
+    let text = if array.is_sparse() && array.try_size().is_ok_and(|size| size > MAX_SHOWN) {
+        entries::summary(array, f.precision())
+    } else {
+        Shown::of(array).map(|shown| style(&shown, f.precision()))
+    };
+    match (text, array.ty()) {
+        (Ok(text), _) => f.write_str(&text),
         (Err(error), Ok(ty)) => write!(f, "<{ty}: {error}>"),
         (Err(error), Err(_)) => write!(f, "<{error}>"),
     }
@@ -56,6 +63,7 @@ fn print(
 /// The part of an array that is printed.
 struct Shown {
     dtype: DType,
+    storage: Storage,
     sizes: Vec<usize>,
     summarised: bool,
     /// In row-major order, without those that the summary leaves out.
@@ -64,7 +72,8 @@ struct Shown {
 
 impl Shown {
     fn of(array: &Array) -> Result<Self> {
-        let bytes = array.value()?.bytes()?;
+        let dense = array.spelled_out()?;
+        let bytes = dense.value()?.bytes()?;
         let (dtype, sizes) = (array.dtype(), array.shape().to_vec());
         let count: usize = sizes.iter().product();
         let summarised = count > MAX_SHOWN;
@@ -76,7 +85,8 @@ impl Shown {
         }
         let read =
             |at: usize| Scalar::from_bytes(dtype, &bytes[at * dtype.size()..][..dtype.size()]);
-        Ok(Self { dtype, sizes, summarised, elements: offsets.into_iter().map(read).collect() })
+        let elements = offsets.into_iter().map(read).collect();
+        Ok(Self { dtype, storage: array.storage(), sizes, summarised, elements })
     }
 
     fn str(&self, precision: Option<usize>) -> String {
@@ -112,6 +122,9 @@ impl Shown {
             || !matches!(self.dtype, DType::Bool | DType::I64 | DType::F64 | DType::Complex128)
         {
             notes.push(format!("dtype={}", numpy_name(self.dtype)));
+        }
+        if self.storage.is_sparse() {
+            notes.push(format!("storage={}", self.storage));
         }
         notes.join(", ")
     }

@@ -1,0 +1,32 @@
+//! Sparse arrays: csr and csc matrices, and row-sparse arrays of any rank.
+//!
+//! A sparse array is an [`Array`](crate::Array) with another [`Storage`](crate::Storage), and every
+//! op takes it. One that has no sparse form works by making it dense, which
+//! [`stats`](crate::stats) counts and [`forbid_fallbacks`] makes an error.
+
+mod construct;
+mod fallbacks;
+mod ops;
+mod parts;
+mod sampling;
+
+use std::cell::Cell;
+use std::thread::LocalKey;
+
+pub use construct::{csc, csr, from_rows, from_triplets, row_sparse, zeros};
+pub use fallbacks::forbid_fallbacks;
+pub(crate) use fallbacks::{forbids_fallbacks, permit};
+pub use ops::{add_n, sampled_matmul};
+pub(crate) use sampling::{is_sampling, keeping_zero};
+
+/// Runs `work` with a flag of this thread set.
+fn with_flag<T>(flag: &'static LocalKey<Cell<bool>>, work: impl FnOnce() -> T) -> T {
+    struct Restore(&'static LocalKey<Cell<bool>>, bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            self.0.set(self.1);
+        }
+    }
+    let _restore = Restore(flag, flag.replace(true));
+    work()
+}
