@@ -3,7 +3,8 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use jounce_ir::{Builder, Graph, Result, Scalar};
+use jounce_ir::{Builder, Graph, Result, Scalar, Storage};
+use smallvec::SmallVec;
 
 use crate::cache::{Cache, Key};
 use crate::placement::Placement;
@@ -93,10 +94,11 @@ impl Region {
         seeds: &[&Array],
     ) -> Result<(Vec<Array>, Vec<Array>)> {
         let mut key = Key::default();
+        let storages: SmallVec<[_; 8]> = seeds.iter().map(|seed| seed.0.ty.storage).collect();
         // No tape starts with this word.
-        key.add(&(u64::MAX, Arc::as_ptr(&self.graph), derivative));
+        key.add(&(u64::MAX, Arc::as_ptr(&self.graph), derivative, &storages));
         let graph = cached(&key, || {
-            let graph = Arc::new(derivative.of(&self.graph)?);
+            let graph = Arc::new(derivative.of(&self.graph, &storages)?);
             Ok(Cached { graph, _sources: vec![self.graph.clone()] })
         })?;
         let operands: Vec<_> = self.operands.iter().chain(seeds.iter().copied()).collect();
@@ -121,12 +123,13 @@ impl Region {
 }
 
 impl Derivative<'_> {
-    /// A graph that returns the outputs of `graph` and then the derivatives.
-    pub(crate) fn of(&self, graph: &Graph) -> Result<Graph> {
+    /// A graph that returns the outputs of `graph` and then the derivatives, given seeds that have
+    /// these storages.
+    pub(crate) fn of(&self, graph: &Graph, seeds: &[Storage]) -> Result<Graph> {
         inspect::count_differentiation();
         match *self {
-            Self::Forward { wrt } => jounce_ir::jvp(graph, wrt),
-            Self::Reverse { wrt, seeded } => jounce_ir::vjp(graph, wrt, seeded),
+            Self::Forward { wrt } => jounce_ir::jvp_stored(graph, wrt, seeds),
+            Self::Reverse { wrt, seeded } => jounce_ir::vjp_stored(graph, wrt, seeded, seeds),
             Self::Gradient { wrt, output } => {
                 let seeded: Vec<_> = (0..graph.outputs().len()).map(|i| i == output).collect();
                 let reverse = jounce_ir::vjp(graph, wrt, &seeded)?;

@@ -8,8 +8,8 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::{SmallVec, smallvec};
 
 use crate::{
-    Axes, Binary, Constraint, Graph, Node, NodeId, Op, Origin, Result, Scalar, Shape, Type, Value,
-    Values, infer,
+    Axes, Binary, Constraint, Graph, Node, NodeId, Op, Origin, Result, Scalar, Shape, Sparse, Type,
+    Value, Values, infer,
 };
 
 /// A graph under construction. It infers each node's types, and never holds one node twice.
@@ -70,6 +70,25 @@ impl Builder {
             Ok(results) => results[0],
             Err(error) => panic!("a pass built an ill-typed node: {error}"),
         }
+    }
+
+    /// Adds a node of another graph again, under other names or numbers for its lengths. Those may
+    /// show that a result could be sparse, but it keeps the storage that its users expect.
+    pub fn reapply(
+        &mut self,
+        op: Op,
+        operands: &[Value],
+        graph: &Graph,
+        node: &Node,
+    ) -> Result<Values> {
+        let mut results = self.try_apply(op, operands)?;
+        for (new, old) in results.iter_mut().zip(node.results()) {
+            let storage = graph.ty(old).storage;
+            if self.ty(*new).storage != storage {
+                *new = self.try_apply(Op::Sparse(Sparse::Convert(storage)), &[*new])?[0];
+            }
+        }
+        Ok(results)
     }
 
     /// Adds an elementwise function of two operands. Panics as [`Self::apply`] does.

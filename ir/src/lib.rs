@@ -36,7 +36,7 @@ mod visit;
 pub use attributes::MAX_NESTING;
 pub use builder::Builder;
 pub use complex::split_complex;
-pub use diff::{jvp, split, vjp};
+pub use diff::{jvp, jvp_stored, split, vjp, vjp_stored};
 pub use dim::{Dim, MAX_DIM_SIZE};
 pub use dtype::{DType, Element, Kind};
 pub use error::{Error, Origin, Result};

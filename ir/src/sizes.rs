@@ -191,7 +191,7 @@ impl Specializer<'_> {
             builder.origin = node.origin;
             let op = self.op(&node.op).map_err(|error| error.at(node.origin))?;
             let operands: Values = node.operands.iter().map(|old| map[old.index()]).collect();
-            for (old, new) in node.results().zip(builder.try_apply(op, &operands)?) {
+            for (old, new) in node.results().zip(builder.reapply(op, &operands, graph, node)?) {
                 map[old.index()] = new;
             }
         }

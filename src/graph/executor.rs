@@ -152,7 +152,7 @@ impl Executor {
     fn compile(&self) -> Result<Passes> {
         let both = Derivative::Reverse { wrt: &self.wrt, seeded: &self.float_outputs() };
         let (forward, backward) = split(
-            &both.of(&self.plan.ir)?,
+            &both.of(&self.plan.ir, &[])?,
             self.plan.ir.inputs().len(),
             self.plan.ir.outputs().len(),
         );

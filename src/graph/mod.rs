@@ -267,7 +267,7 @@ impl Graph {
         let Inner { ir, inputs, draws, constants, outputs, .. } = &*self.0;
         let (output, wrt) = (outputs.position(output)?, self.differentiable_inputs(wrt)?);
         self.require_float("output", &outputs[output], ir.outputs()[output])?;
-        let derived = Derivative::Gradient { wrt: &wrt, output }.of(ir)?;
+        let derived = Derivative::Gradient { wrt: &wrt, output }.of(ir, &[])?;
 
         let mut builder = Builder::default();
         let parameters = builder.inputs_like(&derived);

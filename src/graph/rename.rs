@@ -30,9 +30,10 @@ fn substitute(graph: &Graph, replace: &impl Fn(&Dim) -> Dim) -> Result<Graph> {
     let mut builder = Builder::default();
     let mut values = BTreeMap::new();
     for &input in flat.inputs() {
-        let Type { dtype, shape, .. } = flat.ty(input);
+        let Type { dtype, shape, storage } = flat.ty(input);
         let shape: Shape = shape.iter().map(replace).collect();
-        values.insert(input.index(), builder.input(Type::new(*dtype, shape)));
+        values
+            .insert(input.index(), builder.input(Type { dtype: *dtype, shape, storage: *storage }));
     }
     for Constraint(a, b) in flat.constraints() {
         builder.constrain(Constraint(replace(a), replace(b)));
@@ -40,7 +41,7 @@ fn substitute(graph: &Graph, replace: &impl Fn(&Dim) -> Dim) -> Result<Graph> {
     for node in flat.live_nodes() {
         builder.origin = node.origin;
         let operands: Values = node.operands.iter().map(|old| values[&old.index()]).collect();
-        let results = builder.try_apply(node.op.map_dims(replace), &operands)?;
+        let results = builder.reapply(node.op.map_dims(replace), &operands, &flat, node)?;
         values.extend(node.results().map(|old| old.index()).zip(results));
     }
     Ok(builder.finish(flat.outputs().iter().map(|old| values[&old.index()])))

@@ -5,8 +5,8 @@ use std::ops::{Deref, DerefMut};
 
 use super::Tangent;
 use crate::{
-    Axes, Binary, Builder, Compare, Dim, Graph, Op, Reduction, Result, Scalar, Shape, Type, Unary,
-    Value, Values,
+    Axes, Binary, Builder, Compare, Dim, Graph, Op, Reduction, Result, Scalar, Shape, Storage,
+    Type, Unary, Value, Values,
 };
 
 /// A [`Builder`] with the arithmetic of derivatives.
@@ -59,7 +59,7 @@ impl Algebra {
         self.ty(value).shape.clone()
     }
 
-    /// An array of the type of `like` whose elements are all `number`.
+    /// A dense array with the dtype and shape of `like` whose elements are all `number`.
     pub fn number(&mut self, number: f64, like: Value) -> Value {
         let Type { dtype, shape, .. } = self.ty(like).clone();
         self.full(Scalar::of(dtype, number), &shape)
@@ -71,17 +71,30 @@ impl Algebra {
         (im == 0.0).then_some(re)
     }
 
-    /// A tangent as a value, for ops that need every operand.
-    pub fn or_zeros(&mut self, tangent: Tangent, like: Value) -> Value {
-        tangent.unwrap_or_else(|| self.number(0.0, like))
+    /// A tangent as a value, for ops that need every operand. Zeros are stored like the primal.
+    pub fn or_zeros(&mut self, tangent: Tangent, primal: Value) -> Result<Value> {
+        if let Some(tangent) = tangent {
+            return Ok(tangent);
+        }
+        let zeros = self.number(0.0, primal);
+        if self.storage(primal).is_sparse() { self.mask(zeros, primal) } else { Ok(zeros) }
     }
 
-    /// Tangents with exactly the types of `primals`, from which an open constraint may part them.
-    pub fn typed_like(&mut self, tangents: &[Tangent], primals: &[Value]) -> Result<Vec<Value>> {
+    /// Tangents with exactly the shapes of `primals`, from which an open constraint may part them.
+    /// Each is made dense unless `allowed` holds for the primal's storage and its own.
+    pub fn typed_like(
+        &mut self,
+        tangents: &[Tangent],
+        primals: &[Value],
+        allowed: impl Fn(Storage, Storage) -> bool,
+    ) -> Result<Vec<Value>> {
         let typed = |(&tangent, &primal)| {
             self.origin = self.producer(primal).and_then(|node| node.origin);
-            let value = self.or_zeros(tangent, primal);
-            self.reshape(value, self.shape(primal))
+            let mut value = self.or_zeros(tangent, primal)?;
+            if !allowed(self.storage(primal), self.storage(value)) {
+                value = self.dense(value)?;
+            }
+            self.relabel(value, self.shape(primal))
         };
         tangents.iter().zip(primals).map(typed).collect()
     }
@@ -112,6 +125,10 @@ impl Algebra {
 
     /// The negation of a sum. Terms that cancel give `0.0` whatever their signs, never `-0.0`.
     fn zero_minus(&mut self, sum: Value) -> Result<Value> {
+        if self.storage(sum).is_sparse() {
+            // A subtraction from dense zeros would be dense.
+            return Ok(self.neg(sum));
+        }
         let zero = self.number(0.0, sum);
         self.emit(Op::Binary(Binary::Sub), &[zero, sum])
     }

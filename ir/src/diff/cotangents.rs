@@ -58,10 +58,13 @@ impl Cotangents {
     }
 
     /// Adds a term to the cotangent of `target`. Products of one cotangent become one product, by
-    /// the sum of their factors. (Products by one factor are one node already.)
+    /// the sum of their factors. (Products by one factor are one node already.) Sparse factors
+    /// stay apart, since their sum may be dense or cost more than the products.
     pub fn add(&mut self, g: &mut Algebra, target: Value, term: Term) -> Result<()> {
         let sum = &mut self.sums[target.index()];
-        if let Term::Product { kind, cotangent, factor } = term {
+        if let Term::Product { kind, cotangent, factor } = term
+            && !g.storage(factor).is_sparse()
+        {
             let (unsigned, negated) = g.unsigned(cotangent);
             match self.products.entry((target, kind, unsigned)) {
                 Entry::Vacant(entry) => drop(entry.insert(sum.terms.len())),
@@ -99,8 +102,11 @@ fn accumulate(g: &mut Algebra, target: Value, total: Tangent, term: Term) -> Res
         Term::Plain(value) => value,
         Term::Product { kind, cotangent, factor } => multiply(g, kind, cotangent, factor)?,
         Term::Scattered { batch, indices, updates } => {
-            let (op, base) =
-                (Op::Scatter { batch, mode: ScatterMode::Add }, g.or_zeros(total, target));
+            let base = match total {
+                Some(total) => g.dense(total)?,
+                None => g.number(0.0, target),
+            };
+            let op = Op::Scatter { batch, mode: ScatterMode::Add };
             return g.emit(op, &[base, indices, updates]).map(Some);
         }
     };

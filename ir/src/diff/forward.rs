@@ -5,10 +5,10 @@
 
 use smallvec::SmallVec;
 
-use super::{Algebra, Tangent, complex, functions};
+use super::{Algebra, Tangent, complex, functions, sparse};
 use crate::{
-    Axes, Binary, Compare, Dim, Graph, Node, Op, Reduction, Result, ScatterMode, Unary, Value,
-    Values,
+    Axes, Binary, Compare, Dim, Error, Graph, Node, Op, Reduction, Result, ScatterMode, Unary,
+    Value, Values,
 };
 
 /// The derivative along one direction. It remembers each value's tangent, so asking for the
@@ -19,13 +19,15 @@ pub(super) struct Derivation {
 }
 
 impl Derivation {
-    /// The direction in which each of `varied` moves by its seed, and other inputs stay.
-    pub fn new(graph: &Graph, varied: &[Value], seeds: &[Value]) -> Self {
-        let mut known = vec![None; graph.value_count()];
+    /// The direction in which each of `varied` moves by its seed, and other inputs stay. A csr
+    /// or csc input moves only on its pattern.
+    pub fn new(g: &mut Algebra, varied: &[Value], seeds: &[Value]) -> Result<Self> {
+        let mut known = vec![None; g.value_count()];
         for (&input, &seed) in varied.iter().zip(seeds) {
-            known[input.index()] = Some(graph.ty(input).dtype.is_differentiable().then_some(seed));
+            let seed = if g.storage(input).is_compressed() { g.mask(seed, input)? } else { seed };
+            known[input.index()] = Some(g.ty(input).dtype.is_differentiable().then_some(seed));
         }
-        Self { known }
+        Ok(Self { known })
     }
 
     /// Adds the tangents of `roots` to the graph.
@@ -39,7 +41,7 @@ impl Derivation {
             if tangents.iter().any(Option::is_some) {
                 let node = node.clone();
                 g.origin = node.origin;
-                tangent = rule(g, &node, &tangents)?;
+                tangent = sparse::with_any_storage(g, &node, &tangents, |g, d| rule(g, &node, d))?;
             }
             self.known[result.index()] = Some(tangent);
         }
@@ -78,7 +80,8 @@ fn rule(g: &mut Algebra, node: &Node, d: &[Tangent]) -> Result<Tangent> {
         (Op::Unary(Unary::Floor | Unary::Trunc | Unary::Rint), _) => return Ok(None),
         (Op::Argsort { .. } | Op::Search(_), _) => return Ok(None),
         (Op::Sort, _) => return through(g, d[0], |g, dx| sort(g, x[0], dx)),
-        (Op::Sparse(_) | Op::Entries(_), _) => todo!("derivatives"),
+        (Op::Sparse(op), _) => return through(g, d[0], |g, dx| sparse::tangent(g, op, x, dx)),
+        (Op::Entries(op), _) => return Err(Error::new(op.name(), "has no derivative")),
         (Op::Threefry(_), _) => unreachable!("integers have no tangents"),
         (Op::Call(_), _) => unreachable!("calls are inlined first"),
         (Op::Unary(op), _) => return through(g, d[0], |g, dx| unary(g, *op, x[0], y, dx)),
@@ -142,11 +145,11 @@ fn scaled(
 /// A linear op is its own derivative. Its conditions, starts and indices stay as they are.
 fn linear(g: &mut Algebra, node: &Node, d: &[Tangent]) -> Result<Value> {
     let operand = |(&x, &dx): (&Value, &Tangent)| {
-        if g.ty(x).dtype.is_differentiable() { g.or_zeros(dx, x) } else { x }
+        if g.ty(x).dtype.is_differentiable() { g.or_zeros(dx, x) } else { Ok(x) }
     };
-    let operands: Values = node.operands.iter().zip(d).map(operand).collect();
+    let operands = node.operands.iter().zip(d).map(operand).collect::<Result<Values>>()?;
     match &node.op {
-        Op::Reshape(shape) => g.reshape(operands[0], shape.clone()),
+        Op::Reshape(shape) => g.reshape_from(operands[0], g.shape(node.operands[0]), shape.clone()),
         Op::Permute(order) => g.permute(operands[0], order.to_vec()),
         op => g.emit(op.clone(), &operands),
     }

@@ -9,6 +9,7 @@ mod complex;
 mod cotangents;
 mod forward;
 mod functions;
+mod sparse;
 mod split;
 #[cfg(test)]
 mod tests;
@@ -16,7 +17,7 @@ mod transpose;
 
 pub use split::split;
 
-use crate::{Builder, Error, Graph, Result, Value};
+use crate::{Builder, Error, Graph, Result, Storage, Value};
 use algebra::Algebra;
 use forward::Derivation;
 
@@ -25,39 +26,60 @@ type Tangent = Option<Value>;
 
 /// Forward mode: `(inputs.., a tangent per wrt input) -> (outputs.., a tangent per output)`.
 ///
-/// An output that has no tangent gets zeros of its type.
+/// An output that has no tangent gets zeros of its type. The tangents given are dense, and that of
+/// a csr or csc input counts only on the input's pattern.
 pub fn jvp(graph: &Graph, wrt: &[bool]) -> Result<Graph> {
+    jvp_stored(graph, wrt, &[])
+}
+
+/// Like [`jvp`], with these storages for the first tangents given.
+pub fn jvp_stored(graph: &Graph, wrt: &[bool], storages: &[Storage]) -> Result<Graph> {
     let mut builder = Builder::default();
     let inputs = builder.inputs_like(graph);
     let varied = chosen("jvp", "inputs", &inputs, wrt)?;
-    let seeds = inputs_for(&mut builder, &varied);
+    let seeds =
+        inputs_for(&mut builder, graph, &chosen("jvp", "inputs", graph.inputs(), wrt)?, storages);
     let outputs = builder.inline(graph, &inputs)?;
 
     let mut g = Algebra::new(builder);
-    let tangents = Derivation::new(&g, &varied, &seeds).tangents(&mut g, &outputs)?;
-    let tangents = g.typed_like(&tangents, &outputs)?;
+    let tangents = Derivation::new(&mut g, &varied, &seeds)?.tangents(&mut g, &outputs)?;
+    let tangents = g.typed_like(&tangents, &outputs, |primal, _| primal.is_sparse())?;
     Ok(g.finish(outputs.into_iter().chain(tangents)))
 }
 
 /// Reverse mode: `(inputs.., a cotangent per seeded output) -> (outputs.., a gradient per wrt
 /// input)`.
 ///
-/// An input that no derivative reaches, or whose dtype has none, gets zeros of its type.
+/// An input that no derivative reaches, or whose dtype has none, gets zeros of its type. The
+/// cotangents are dense. The gradient of a csr or csc input has that input's storage and pattern,
+/// and any other is row-sparse or dense.
 pub fn vjp(graph: &Graph, wrt: &[bool], seeded: &[bool]) -> Result<Graph> {
+    vjp_stored(graph, wrt, seeded, &[])
+}
+
+/// Like [`vjp`], with these storages for the first cotangents.
+pub fn vjp_stored(
+    graph: &Graph,
+    wrt: &[bool],
+    seeded: &[bool],
+    storages: &[Storage],
+) -> Result<Graph> {
     let mut builder = Builder::default();
     let inputs = builder.inputs_like(graph);
     let varied = chosen("vjp", "inputs", &inputs, wrt)?;
     let types = chosen("vjp", "outputs", graph.outputs(), seeded)?;
-    let cotangents: Vec<_> = types.iter().map(|&v| builder.input(graph.ty(v).clone())).collect();
+    let cotangents = inputs_for(&mut builder, graph, &types, storages);
     let parameters = builder.inputs().to_vec();
-    let seeds = inputs_for(&mut builder, &varied);
+    let seeds =
+        inputs_for(&mut builder, graph, &chosen("vjp", "inputs", graph.inputs(), wrt)?, &[]);
     let outputs = builder.inline(graph, &inputs)?;
 
     let mut g = Algebra::new(builder);
     let roots = chosen("vjp", "outputs", &outputs, seeded)?;
-    let tangents = Derivation::new(&g, &varied, &seeds).tangents(&mut g, &roots)?;
+    let tangents = Derivation::new(&mut g, &varied, &seeds)?.tangents(&mut g, &roots)?;
     let gradients = transpose::transpose(&mut g, &seeds, &tangents, &cotangents)?;
-    let gradients = g.typed_like(&gradients, &varied)?;
+    let allowed = |primal: Storage, own: Storage| primal.is_compressed() || !own.is_compressed();
+    let gradients = g.typed_like(&gradients, &varied, allowed)?;
 
     // The seeds and the linear nodes have served their purpose: no result depends on them.
     let results = [outputs, gradients].concat();
@@ -73,7 +95,14 @@ fn chosen(op: &'static str, what: &str, values: &[Value], flags: &[bool]) -> Res
     Ok(values.iter().zip(flags).filter(|(_, flag)| **flag).map(|(&value, _)| value).collect())
 }
 
-/// Adds a parameter of the type of each value.
-fn inputs_for(builder: &mut Builder, values: &[Value]) -> Vec<Value> {
-    values.iter().map(|&value| builder.input(builder.ty(value).clone())).collect()
+/// Adds a parameter like each of these values of `graph`. Those that have no storage are dense.
+fn inputs_for(
+    builder: &mut Builder,
+    graph: &Graph,
+    values: &[Value],
+    storages: &[Storage],
+) -> Vec<Value> {
+    let storages = storages.iter().copied().chain(std::iter::repeat(Storage::Dense));
+    let input = |(&value, storage)| builder.input(graph.ty(value).stored(storage));
+    values.iter().zip(storages).map(input).collect()
 }

@@ -6,7 +6,8 @@ use crate::{Builder, Graph, Node, Op, Value, Values};
 /// `(early inputs.., saved.., late inputs..) -> (late outputs)`.
 ///
 /// The first graph computes only what the early outputs need. Of that, it saves what the second
-/// reads, except for views and constants, which the second makes again.
+/// reads, except for views, constants and dense values that are only sampled at a pattern, which the
+/// second makes again.
 ///
 /// # Panics
 /// If the graph has fewer inputs or outputs than are said to be early, or an early output depends
@@ -18,11 +19,14 @@ pub fn split(graph: &Graph, early_inputs: usize, early_outputs: usize) -> (Graph
 
     let mut worth_saving = vec![false; graph.value_count()];
     let mut is_constant = vec![false; graph.value_count()];
-    for node in between(&graph, early_inputs, early_outputs) {
+    let early_nodes = between(&graph, early_inputs, early_outputs);
+    let is_built = built(&graph, &early_nodes, early_outputs);
+    for node in early_nodes {
         let constant = (node.op.is_elementwise() || is_free(&node.op))
             && node.operands.iter().all(|operand| is_constant[operand.index()]);
         is_constant[node.result().index()] = constant;
-        worth_saving[node.result().index()] = !constant && !is_free(&node.op);
+        worth_saving[node.result().index()] =
+            is_built[node.result().index()] && !constant && !is_free(&node.op);
     }
 
     let candidates: Vec<_> =
@@ -34,6 +38,20 @@ pub fn split(graph: &Graph, early_inputs: usize, early_outputs: usize) -> (Graph
 
     let first = extract(&graph, early_inputs, &[early_outputs, &saved].concat());
     (first, extract(&graph, &[early_inputs, &saved, late_inputs].concat(), late_outputs))
+}
+
+/// For each value, whether computing `outputs` by these nodes needs all that it stores.
+fn built(graph: &Graph, nodes: &[&Node], outputs: &[Value]) -> Vec<bool> {
+    let mut is_built = vec![false; graph.value_count()];
+    outputs.iter().for_each(|output| is_built[output.index()] = true);
+    for node in nodes.iter().rev() {
+        let (result, storage) = (node.result().index(), graph.ty(node.result()).storage);
+        is_built[result] |= storage.is_sparse();
+        for (position, operand) in node.operands.iter().enumerate() {
+            is_built[operand.index()] |= node.op.reads_whole(position, storage, is_built[result]);
+        }
+    }
+    is_built
 }
 
 /// Whether an op only makes a constant, or rearranges its operand.

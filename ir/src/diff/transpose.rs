@@ -4,7 +4,7 @@
 //! of a product, a quotient or a recurrence, and a real operand gets the real part of a cotangent.
 
 use super::cotangents::{Cotangents, Product, Term};
-use super::{Algebra, Tangent};
+use super::{Algebra, Tangent, sparse};
 use crate::{
     Axes, Binary, Compare, Dim, Node, Op, Reduction, Result, Scalar, ScatterMode, Shape, Unary,
     Value,
@@ -64,14 +64,40 @@ impl Transposer<'_> {
         self.sums.add(self.g, target, term)
     }
 
+    /// Like [`Self::give`], for a term that rearranges `c`, and may or may not keep it sparse.
+    fn give_moved(
+        &mut self,
+        target: Value,
+        c: Value,
+        moved: impl Fn(&mut Algebra, Value) -> Result<Value>,
+    ) -> Result<()> {
+        let map = |g: &mut Algebra, c: &[Tangent]| c[0].map(|c| moved(g, c)).transpose();
+        self.give(target, |g| Ok(sparse::sparse_if_possible(g, &[Some(c)], map)?.unwrap_or(c)))
+    }
+
+    /// Like [`Self::give`], for a term that is an elementwise multiple of `c`.
+    fn give_within(
+        &mut self,
+        target: Value,
+        c: Value,
+        term: impl FnOnce(&mut Algebra) -> Result<Value>,
+    ) -> Result<()> {
+        self.give(target, |g| term(g).and_then(|term| g.within(term, c)))
+    }
+
     /// Passes `c`, the cotangent of a node's result, on to its linear operands.
     fn rule(&mut self, node: &Node, c: Value) -> Result<()> {
         let x = &node.operands[..];
         let first = self.g.ty(x[0]).clone();
+        let needs_dense = matches!(
+            node.op,
+            Op::Reduce(..) | Op::Recurrence { .. } | Op::Gather { .. } | Op::Scatter { .. }
+        );
+        let c = if needs_dense { self.g.dense(c)? } else { c };
         match node.op {
             Op::Unary(Unary::Neg) => self.give(x[0], |g| Ok(g.neg(c))),
             Op::Unary(Unary::Conj) => self.give(x[0], |g| g.conj(c)),
-            Op::Unary(part @ (Unary::Real | Unary::Imag)) => self.give(x[0], |g| {
+            Op::Unary(part @ (Unary::Real | Unary::Imag)) => self.give_within(x[0], c, |g| {
                 let zero = g.number(0.0, c);
                 g.emit(Op::Complex, &if part == Unary::Real { [c, zero] } else { [zero, c] })
             }),
@@ -85,25 +111,28 @@ impl Transposer<'_> {
             }
             Op::Binary(Binary::Mul) => self.product(x, [Product::Elementwise; 2], c),
             Op::Matmul => self.product(x, [Product::FactorRight, Product::FactorLeft], c),
-            Op::Binary(Binary::Div) => self.give(x[0], |g| g.conj(x[1]).and_then(|b| g.div(c, b))),
+            Op::Binary(Binary::Div) => {
+                self.give_within(x[0], c, |g| g.conj(x[1]).and_then(|b| g.div(c, b)))
+            }
             Op::Recurrence { axis, reverse } => self.give(x[1], |g| {
                 let factors = g.conj(x[0]).and_then(|a| g.lagged(a, axis, !reverse))?;
                 g.emit(Op::Recurrence { axis, reverse: !reverse }, &[factors, c])
             }),
             Op::Select => {
-                self.give(x[1], |g| g.masked(c, x[0], true))?;
-                self.give(x[2], |g| g.masked(c, x[0], false))
+                self.give_within(x[1], c, |g| g.masked(c, x[0], true))?;
+                self.give_within(x[2], c, |g| g.masked(c, x[0], false))
             }
             Op::Cast(_) => self.give(x[0], |g| g.emit(Op::Cast(first.dtype), &[c])),
             Op::Broadcast { axes, .. } => self.give(x[0], |g| g.sum(c, axes)),
             Op::Reduce(Reduction::Sum, axes) => {
                 self.give(x[0], |g| g.broadcast(c, &first.shape, axes))
             }
-            Op::Reshape(_) => self.give(x[0], |g| g.reshape(c, first.shape)),
+            Op::Reshape(ref shape) => self
+                .give_moved(x[0], c, |g, c| g.reshape_from(c, shape.clone(), first.shape.clone())),
             Op::Permute(ref order) => {
                 let mut inverse = vec![0; order.len()];
                 order.iter().enumerate().for_each(|(to, &from)| inverse[from] = to);
-                self.give(x[0], |g| g.permute(c, inverse))
+                self.give_moved(x[0], c, |g, c| g.permute(c, inverse.clone()))
             }
             Op::Slice { axis, step, .. } => {
                 let len = first.shape[axis].clone();
@@ -128,7 +157,7 @@ impl Transposer<'_> {
                 })?;
                 self.give(x[2], |g| gather_last(g, batch, c, x[1]))
             }
-            Op::Sparse(_) | Op::Entries(_) => todo!("derivatives"),
+            Op::Sparse(ref op) => self.give(x[0], |g| sparse::cotangent(g, op, x, c)),
             Op::Const(_)
             | Op::Size(_)
             | Op::Iota(_)
@@ -142,6 +171,7 @@ impl Transposer<'_> {
             | Op::Sort
             | Op::Argsort { .. }
             | Op::Search(_)
+            | Op::Entries(_)
             | Op::Call(_) => unreachable!("no JVP rule applies {} to a tangent", node.op.name()),
         }
     }

@@ -4,6 +4,7 @@
 //! only its shape and dtype. Its storage is inferred by one table, and after all transforms
 //! [`lower_sparse`] rewrites it into dense ops on its parts.
 
+mod demand;
 mod entries;
 mod op;
 mod storage;
