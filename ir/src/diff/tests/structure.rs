@@ -92,7 +92,7 @@ fn one_derivation_repeats_at_polynomial_cost() {
     let inputs = b.inputs_like(&graph);
     let (mut y, one) = (b.inline(&graph, &inputs).unwrap()[0], b.apply(Op::Const(1.0.into()), &[]));
     let mut g = Algebra::new(b);
-    let mut derivation = Derivation::new(&g, &inputs, &[one]);
+    let mut derivation = Derivation::new(&mut g, &inputs, &[one]).unwrap();
     for _ in 0..20 {
         y = derivation.tangents(&mut g, &[y]).unwrap()[0].unwrap();
     }
