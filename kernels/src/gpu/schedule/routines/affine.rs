@@ -15,7 +15,8 @@ pub fn add<'a>(x: &[Num<'a>], y: &[Num<'a>]) -> Nums<'a> {
     x.iter().zip(y).map(|(&x, &y)| x + y).collect()
 }
 
-fn multiply<'a>(x: &[Num<'a>], y: &[Num<'a>]) -> Nums<'a> {
+/// The product of two real or complex numbers.
+pub fn multiply<'a>(x: &[Num<'a>], y: &[Num<'a>]) -> Nums<'a> {
     match (x, y) {
         (&[a, b], &[c, d]) => vec![a * c - b * d, a * d + b * c],
         _ => vec![x[0] * y[0]],

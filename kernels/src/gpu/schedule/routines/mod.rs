@@ -4,6 +4,7 @@
 //! thread leaves its array.
 
 mod affine;
+mod entries;
 mod key;
 mod moves;
 mod recurrence;
@@ -49,6 +50,7 @@ pub fn schedule(script: &mut Script, op: &Op, operands: &[Operand], result: usiz
             sort::argsort(job, x, len.fixed().expect("shapes are concrete"), reverse);
         }
         (&Op::Search(side), [sorted, values]) => sort::search(job, side, sorted, values),
+        (Op::Entries(op), _) => entries::schedule(job, op, operands),
         _ => unreachable!("there is no routine for {}", op.name()),
     }
 }
