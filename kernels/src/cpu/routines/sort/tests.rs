@@ -69,6 +69,28 @@ fn every_dtype_sorts_as_the_interpreter_does() {
     }
 }
 
+#[test]
+fn searches_for_many_values() {
+    let rng = &mut Rng::with_seed(3);
+    let mut cases = Vec::new();
+    for &dtype in DType::ALL {
+        cases.push([40, 300].map(|len| elements(rng, dtype, &[len])));
+    }
+    // Ranges in which each key has a bucket, and in which keys share them.
+    for reach in [1, 50, 3000] {
+        cases.push([(60, reach), (400, reach + 20)].map(|(len, reach)| {
+            let integers = (0..len).map(|_| Scalar::new(rng.i64(-reach..reach)));
+            Tensor::collect(DType::I64, &[len], integers)
+        }));
+    }
+    for [x, values] in cases {
+        let operands = [check(Op::Sort, &[x]), values];
+        for &side in Side::ALL {
+            check(Op::Search(side), &operands);
+        }
+    }
+}
+
 fn check_words<W: Word + std::fmt::Debug>(rng: &mut Rng, len: usize) {
     let patterns: [&dyn Fn(u64, u64) -> u64; 6] = [
         &|_, noise| noise,
