@@ -1,6 +1,6 @@
 //! Checking derivatives against finite differences.
 
-use jounce_ir::{DType, Error, Result, Scalar, Tensor};
+use jounce_ir::{DType, Error, Op, Result, Scalar, Sparse, Tensor};
 
 use crate::array::{Array, caller};
 use crate::transform::is_differentiable;
@@ -17,6 +17,7 @@ type Flat = Vec<f64>;
 ///
 /// Each order is checked in forward and in reverse mode, on top of every mix of modes below it,
 /// along fixed pseudo-random directions. The error names the modes and the values that differ.
+/// A csr or csc leaf moves only on its pattern, and any other in all its elements.
 ///
 /// Use `f64` and stay clear of kinks: the steps reach 2e-4 and the tolerance is 1e-6, relative to
 /// the largest derivative or to one. If any leaf is `f32` they are 1e-2 and 1e-2. Half
@@ -58,13 +59,14 @@ fn check(f: Function, x: &Vec<Array>, order: usize, name: &str) -> Result<()> {
     let (step, tolerance) = limits.fold((0.0, 0.0), |a, b| if a < b { b } else { a });
     let mut random = fastrand::Rng::with_seed(order as u64);
     // Multiples of 1/256 are the same in every float dtype.
-    let mut direction = |like: &Vec<Array>| -> Result<(Flat, Vec<Array>)> {
+    let mut direction = |like: &Vec<Array>| {
         let mut draw =
             |_| f64::from(random.i32(64..256)) / if random.bool() { 256.0 } else { -256.0 };
         let flat: Flat = flatten(like)?.into_iter().map(&mut draw).collect();
-        unflatten(like, &flat).map(|arrays| (flat, arrays))
+        unflatten(like, &flat)
     };
-    let ((along, tangent), (weights, cotangent)) = (direction(x)?, direction(&y)?);
+    let (tangent, cotangent) = (stored_like(x, &direction(x)?), direction(&y)?);
+    let (along, weights) = (flatten(&tangent)?, flatten(&cotangent)?);
     let expected = finite_difference(f, x, &along, step)?;
 
     let forward = |x: &Vec<Array>| jvp(f, x, &tangent).1;
@@ -110,7 +112,7 @@ fn finite_difference(f: Function, x: &Vec<Array>, along: &[f64], step: f64) -> R
     let centre = flatten(x)?;
     let at = |steps: f64| {
         let point: Flat = centre.iter().zip(along).map(|(x, d)| x + steps * step * d).collect();
-        flatten(&f(&unflatten(x, &point)?))
+        flatten(&f(&stored_like(x, &unflatten(x, &point)?)))
     };
     let [far_left, left, right, far_right] = [at(-2.0)?, at(-1.0)?, at(1.0)?, at(2.0)?];
     let near = right.iter().zip(left).map(|(a, b)| a - b);
@@ -131,7 +133,18 @@ fn flatten(arrays: &Vec<Array>) -> Result<Flat> {
     Ok(flat)
 }
 
-/// Arrays with the types and devices of `like` and the elements of `flat`.
+/// Dense arrays in the storages of `like`, and cut to the patterns of those that are csr or csc.
+fn stored_like(like: &[Array], dense: &[Array]) -> Vec<Array> {
+    let stored = |(like, dense): (&Array, &Array)| match like.0.ty.storage {
+        storage if storage.is_compressed() => {
+            Array::apply(Op::Sparse(Sparse::Mask), &[dense, like])
+        }
+        storage => dense.to_storage(storage),
+    };
+    like.iter().zip(dense).map(stored).collect()
+}
+
+/// Dense arrays with the dtypes, shapes and devices of `like` and the elements of `flat`.
 fn unflatten(like: &[Array], flat: &[f64]) -> Result<Vec<Array>> {
     let mut parts = flat.iter().map(|&part| Scalar::new(part));
     let array = |like: &Array| {

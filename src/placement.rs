@@ -102,7 +102,12 @@ impl Array {
     pub(crate) fn zero_gradient(&self) -> Self {
         let zeros =
             if self.is_sparse() { crate::zeros_like(self) } else { Self::filled(&self.0.ty, 0.0) };
-        self.placement().map(|device| zeros.placed(device)).unwrap_or(zeros)
+        self.beside(zeros)
+    }
+
+    /// An array that is not placed, with the placement of this one.
+    pub(crate) fn beside(&self, other: Self) -> Self {
+        self.placement().map(|device| other.placed(device)).unwrap_or(other)
     }
 
     /// A pending node for the same value on `device`.

@@ -3,15 +3,15 @@
 use std::cell::Cell;
 use std::sync::Mutex;
 
-use jounce_ir::{Error, Result};
+use jounce_ir::{Error, Result, Storage};
 
 use crate::array::{Array, Lineage, Node, Source, caller, named};
 use crate::cache::lock;
-use crate::eager;
 use crate::region::{Derivative, Region};
 use crate::tape::Tape;
 use crate::transform::{is_differentiable, seeds};
 use crate::tree::{self, Tree};
+use crate::{eager, sparse};
 
 thread_local! {
     static RECORDING: Cell<bool> = const { Cell::new(false) };
@@ -72,7 +72,7 @@ fn pending_gradients(y: &Array, wrt: &[&Array]) -> Result<Vec<Array>> {
     let (_, slopes) =
         region.differentiate(&Derivative::Gradient { wrt: &flags, output: 0 }, &[])?;
     let slope = |(place, x): (Option<usize>, &&Array)| {
-        place.map_or_else(|| x.zero_gradient(), |place| slopes[place].clone())
+        place.map_or_else(|| x.zero_gradient(), |place| x.stored_as_asked(&slopes[place]))
     };
     Ok(places.into_iter().zip(wrt).map(slope).collect())
 }
@@ -96,34 +96,60 @@ impl Array {
     /// The same value as a new leaf of [`record`], with room for a gradient.
     #[track_caller]
     pub fn with_grad(&self) -> Self {
-        named("with_grad", || {
-            let ty = self.ty()?;
-            if !ty.dtype.is_differentiable() {
-                return Err(Error::new(
-                    "with_grad",
-                    format!("{ty} has no gradient; cast it first"),
-                ));
-            }
-            let source = Source::Leaf(Mutex::default());
-            let lineage = Lineage { recorded: false, ..self.0.lineage };
-            if self.0.is_computed() && !lineage.is_tracked() {
-                let mut node = Node::new(ty.clone(), source);
-                (node.value, node.lineage.device) = (self.0.value.clone(), lineage.device);
-                return Ok(Self::new(node));
-            }
-            Ok(Self::derived(ty.clone(), source, lineage, &[self]))
+        named("with_grad", || self.leaf(None))
+    }
+
+    /// Like [`Self::with_grad`], with the gradient converted to a storage.
+    ///
+    /// ```
+    /// # use jounce::prelude::*;
+    /// let w = array([-1.0f32, 2.0, -3.0]).with_grad_as(Storage::RowSparse);
+    /// record(|| w.relu()).backward()?;
+    /// assert_eq!(w.grad().indices().to_vec::<i64>()?, [1]);
+    /// # Ok::<(), jounce::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn with_grad_as(&self, storage: Storage) -> Self {
+        named("with_grad_as", || {
+            storage.check(&self.ty()?.shape).map_err(|cause| Error::new("with_grad", cause))?;
+            self.leaf(Some(storage))
         })
+    }
+
+    fn leaf(&self, gradient: Option<Storage>) -> Result<Self> {
+        let ty = self.ty()?;
+        if !ty.dtype.is_differentiable() {
+            return Err(Error::new("with_grad", format!("{ty} has no gradient; cast it first")));
+        }
+        let source = Source::Leaf(Mutex::default(), gradient);
+        let lineage = Lineage { recorded: false, ..self.0.lineage };
+        if self.0.is_computed() && !lineage.is_tracked() {
+            let mut node = Node::new(ty.clone(), source);
+            (node.value, node.lineage.device) = (self.0.value.clone(), lineage.device);
+            return Ok(Self::new(node));
+        }
+        Ok(Self::derived(ty.clone(), source, lineage, &[self]))
+    }
+
+    /// A gradient of this leaf, in the storage that was asked for if one was.
+    fn stored_as_asked(&self, slope: &Self) -> Self {
+        match self.0.source {
+            Source::Leaf(_, Some(storage)) => slope.to_storage(storage),
+            _ => slope.clone(),
+        }
     }
 
     /// The gradient that [`Self::backward`] last stored for this leaf, which starts as zeros.
     #[track_caller]
     pub fn grad(&self) -> Self {
         named("grad", || {
-            self.check()?;
-            let Source::Leaf(slot) = &self.0.source else {
+            let ty = self.ty()?;
+            let Source::Leaf(slot, storage) = &self.0.source else {
                 return Err(Error::new("grad", "the array does not come from with_grad"));
             };
-            Ok(lock(slot).clone().unwrap_or_else(|| self.zero_gradient()))
+            let zeros =
+                || self.beside(sparse::zeros(storage.unwrap_or(ty.storage), &ty.shape, ty.dtype));
+            Ok(lock(slot).clone().unwrap_or_else(zeros))
         })
     }
 
@@ -152,10 +178,13 @@ impl Array {
                 region.differentiate(&reverse, &seeds(self, head, "head gradient")?)?
             }
         };
+        let leaves = || region.operands.iter().filter(|operand| operand.0.is_leaf());
+        let slopes: Vec<_> =
+            leaves().zip(slopes).map(|(x, slope)| x.stored_as_asked(&slope)).collect();
         // The value shares its work with the gradients, and is usually read next.
         eager::compute(slopes.iter().chain([self]))?;
-        let slots = region.operands.iter().filter_map(|operand| match &operand.0.source {
-            Source::Leaf(slot) => Some(slot),
+        let slots = leaves().filter_map(|leaf| match &leaf.0.source {
+            Source::Leaf(slot, _) => Some(slot),
             _ => None,
         });
         for (slot, slope) in slots.zip(&slopes) {

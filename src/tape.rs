@@ -252,7 +252,7 @@ fn emit(builder: &mut Builder, node: &Node, operands: &[Value]) -> Result<Values
         Source::Op(op) => builder.try_apply(op.clone(), operands),
         Source::Call { region, .. } => builder.try_apply(Op::Call(region.clone()), operands),
         Source::Result(index) => Ok(smallvec![operands[*index]]),
-        Source::Placed | Source::Leaf(_) | Source::Parameter { .. } => Ok(operands.into()),
+        Source::Placed | Source::Leaf(..) | Source::Parameter { .. } => Ok(operands.into()),
         Source::Data | Source::Counter { .. } | Source::Variable { .. } | Source::Failed(_) => {
             unreachable!("a walk ends or fails at a node that nothing computes")
         }

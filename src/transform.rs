@@ -15,6 +15,9 @@ use crate::tree::{self, Leaves, Tree};
 /// ∂f/∂Re + i·∂f/∂Im, as in PyTorch. The result is an ordinary
 /// function of arrays, so it can be differentiated again, to any order.
 ///
+/// The gradient of a csr or csc leaf has that leaf's storage and pattern. That of any other is
+/// row-sparse where the ops make it so, as [`Array::embedding`] does, and otherwise dense.
+///
 /// ```
 /// # use jounce::prelude::*;
 /// let curvature = grad(grad(|x: &Array| x * x * x));
@@ -64,8 +67,8 @@ fn gradient(trace: &Trace, y: &Array) -> Result<(Array, Vec<Array>)> {
 
 /// Forward mode: returns `f(x)` and its derivative along `tangent`.
 ///
-/// `tangent` has the structure, shapes and dtypes of `x`. Its integer and boolean leaves are
-/// ignored.
+/// `tangent` has the structure, shapes and dtypes of `x`, and any storages. Its integer and boolean
+/// leaves are ignored, and so is what lies off the pattern of a csr or csc leaf.
 ///
 /// ```
 /// # use jounce::prelude::*;
@@ -91,8 +94,8 @@ pub fn jvp<X: Tree, Y: Tree>(f: impl FnOnce(&X) -> Y, x: &X, tangent: &X) -> (Y,
 /// Reverse mode: returns `f(x)` and its pullback, which maps a cotangent of the result to a
 /// gradient in the structure of `x`.
 ///
-/// A cotangent has the structure, shapes and dtypes of the result. Its integer and boolean leaves
-/// are ignored.
+/// A cotangent has the structure, shapes and dtypes of the result, and any storages. Its integer
+/// and boolean leaves are ignored.
 ///
 /// ```
 /// # use jounce::prelude::*;

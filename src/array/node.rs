@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 
-use jounce_ir::{Error, Graph, Op, Origin, Scalar, Type};
+use jounce_ir::{Error, Graph, Op, Origin, Scalar, Storage, Type};
 use jounce_kernels::{Buffer, Device};
 use smallvec::SmallVec;
 
@@ -46,8 +46,9 @@ pub(crate) enum Source {
     Result(usize),
     /// Its operand, on the device of its own lineage.
     Placed,
-    /// Its operand, marked by `with_grad`, with the gradient that `backward` last stored.
-    Leaf(Mutex<Option<Array>>),
+    /// Its operand, marked by `with_grad`, with the gradient that `backward` last stored and the
+    /// storage that was asked for it.
+    Leaf(Mutex<Option<Array>>, Option<Storage>),
     /// An argument of a traced function. Its operand, if it has one, is the value it stands for.
     Parameter { owner: Option<Origin>, escaped: AtomicBool },
     /// A named input of an explicit graph, with its place in the order of declaration.
@@ -113,7 +114,7 @@ impl Node {
     }
 
     pub(crate) fn is_leaf(&self) -> bool {
-        matches!(self.source, Source::Leaf(_))
+        matches!(self.source, Source::Leaf(..))
     }
 
     /// Whether `record` follows what is built from this node.

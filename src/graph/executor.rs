@@ -1,8 +1,9 @@
 //! Forward and backward passes over a graph whose inputs are bound.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use jounce_ir::{Binary, Error, Op, Result, split};
+use jounce_ir::{Binary, Error, Op, Result, Storage, Type, split};
 
 use super::named::Names;
 use super::var::require_untraced;
@@ -29,10 +30,8 @@ pub struct Executor {
     inputs: Vec<Array>,
     /// The graph for the shapes and the device of `inputs`.
     plan: Arc<Plan>,
-    /// For each input of its IR, whether it gets a gradient.
-    wrt: Vec<bool>,
-    /// For each named input whose gradients are added up, the total so far.
-    totals: Vec<Option<Array>>,
+    /// The gradients that were asked for, by the position of their input.
+    gradients: BTreeMap<usize, Gradient>,
     passes: Option<Passes>,
     /// What the last forward pass kept for the backward one, unless an input has changed since.
     saved: Option<Vec<Array>>,
@@ -40,7 +39,19 @@ pub struct Executor {
     counter: Option<Array>,
 }
 
-/// The two halves of the derivative that has a head gradient for every float output.
+/// What is asked of one input's gradient.
+#[derive(Default)]
+struct Gradient {
+    /// The storage to convert it to.
+    storage: Option<Storage>,
+    /// Whether it is added to those before it.
+    adds: bool,
+    /// The sum of those, if there are any.
+    total: Option<Array>,
+}
+
+/// The two halves of the derivative that has a head gradient for every float output, stored like
+/// that output.
 struct Passes {
     forward: Compiled,
     backward: Compiled,
@@ -50,13 +61,11 @@ impl Executor {
     pub(super) fn new(graph: &Graph, inputs: &[&Array]) -> Result<Self> {
         let inputs = inputs.iter().copied().map(bound).collect::<Result<Vec<_>>>()?;
         let plan = graph.plan(&inputs.iter().collect::<Vec<_>>())?;
-        let (wrt, totals) = (vec![false; plan.ir.inputs().len()], vec![None; inputs.len()]);
         Ok(Self {
             graph: graph.clone(),
             inputs,
             plan,
-            wrt,
-            totals,
+            gradients: BTreeMap::new(),
             passes: None,
             saved: None,
             counter: None,
@@ -67,7 +76,30 @@ impl Executor {
     #[track_caller]
     pub fn with_grads<'a>(self, names: impl IntoIterator<Item = &'a str>) -> Result<Self> {
         let origin = caller("with_grads");
-        self.request(names, false).map_err(|error| error.at(origin))
+        self.request(names.into_iter().map(|name| (name, None)), false)
+            .map_err(|error| error.at(origin))
+    }
+
+    /// Like [`Self::with_grads`], with each gradient converted to a storage. That holds also if
+    /// [`Self::with_added_grads`] follows.
+    ///
+    /// ```
+    /// # use jounce::prelude::*;
+    /// let graph = Graph::new([("y", var("w", dims![3], DType::F32).relu())])?;
+    /// let executor = graph.bind([("w", &array([-1.0f32, 2.0, -3.0]))])?;
+    /// let mut executor = executor.with_grads_as([("w", Storage::RowSparse)])?;
+    /// executor.forward()?;
+    /// assert_eq!(executor.backward([])?["w"].indices().to_vec::<i64>()?, [1]);
+    /// # Ok::<(), jounce::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn with_grads_as<'a>(
+        self,
+        wrt: impl IntoIterator<Item = (&'a str, Storage)>,
+    ) -> Result<Self> {
+        let origin = caller("with_grads_as");
+        let wrt = wrt.into_iter().map(|(name, storage)| (name, Some(storage)));
+        self.request(wrt, false).map_err(|error| error.at(origin))
     }
 
     /// Asks for the gradients of these inputs. Each [`Self::backward`] adds to those before it,
@@ -75,24 +107,34 @@ impl Executor {
     #[track_caller]
     pub fn with_added_grads<'a>(self, names: impl IntoIterator<Item = &'a str>) -> Result<Self> {
         let origin = caller("with_added_grads");
-        self.request(names, true).map_err(|error| error.at(origin))
+        self.request(names.into_iter().map(|name| (name, None)), true)
+            .map_err(|error| error.at(origin))
     }
 
-    fn request<'a>(mut self, names: impl IntoIterator<Item = &'a str>, add: bool) -> Result<Self> {
-        let flags = self.graph.differentiable_inputs(names)?;
-        for position in (0..flags.len()).filter(|&position| flags[position]) {
-            self.wrt[position] = true;
-            self.totals[position] = add.then(|| Array::filled(&self.inputs[position].0.ty, 0.0));
+    fn request<'a>(
+        mut self,
+        wrt: impl IntoIterator<Item = (&'a str, Option<Storage>)>,
+        adds: bool,
+    ) -> Result<Self> {
+        for (position, storage) in self.graph.requests(wrt)? {
+            let gradient = self.gradients.entry(position).or_default();
+            *gradient = Gradient { storage: storage.or(gradient.storage), adds, total: None };
         }
         Ok(Self { passes: None, saved: None, ..self })
     }
 
-    /// Starts the gradients that are added up from zero again.
-    pub fn zero_grads(&mut self) {
-        self.totals.iter_mut().flatten().for_each(|total| *total = Array::filled(&total.0.ty, 0.0));
+    /// For each input of the IR graph, whether it gets a gradient.
+    fn wrt(&self) -> Vec<bool> {
+        (0..self.plan.ir.inputs().len()).map(|i| self.gradients.contains_key(&i)).collect()
     }
 
-    /// Ties another array of the same shape and dtype to an input.
+    /// Starts the gradients that are added up from zero again.
+    pub fn zero_grads(&mut self) {
+        self.gradients.values_mut().for_each(|gradient| gradient.total = None);
+    }
+
+    /// Ties another array of the same shape, dtype and storage to an input. It may store another
+    /// count of entries.
     #[track_caller]
     pub fn set(&mut self, name: &str, array: &Array) -> Result<()> {
         let origin = caller("set");
@@ -113,11 +155,10 @@ impl Executor {
             let plan = self.graph.plan(&inputs)?;
             if plan.placement.device != self.plan.placement.device {
                 // The totals so far follow their consumer to the new device.
-                let moved =
-                    |total: &Array| Ok(Array::from_buffer(total.0.ty.clone(), total.buffer()?));
-                let totals = self.totals.iter().map(|total| total.as_ref().map(moved).transpose());
-                (self.totals, self.plan, self.passes) =
-                    (totals.collect::<Result<_>>()?, plan, None);
+                for total in self.gradients.values_mut().flat_map(|gradient| &mut gradient.total) {
+                    *total = Array::from_buffer(total.0.ty.clone(), total.buffer()?);
+                }
+                (self.plan, self.passes) = (plan, None);
             }
         }
         (self.inputs[position], self.saved) = (array, None);
@@ -133,7 +174,7 @@ impl Executor {
 
     fn run_forward(&mut self) -> Result<Outputs> {
         let names = &self.graph.0.outputs;
-        if !self.wrt.contains(&true) {
+        if self.gradients.is_empty() {
             let outputs = self.graph.apply(&self.inputs.iter().collect::<Vec<_>>())?;
             return Ok(Outputs::new(names, outputs));
         }
@@ -150,9 +191,11 @@ impl Executor {
     }
 
     fn compile(&self) -> Result<Passes> {
-        let both = Derivative::Reverse { wrt: &self.wrt, seeded: &self.float_outputs() };
+        let both = Derivative::Reverse { wrt: &self.wrt(), seeded: &self.float_outputs() };
+        let heads = self.output_types().filter(|ty| ty.dtype.is_differentiable());
+        let heads: Vec<_> = heads.map(|ty| ty.storage).collect();
         let (forward, backward) = split(
-            &both.of(&self.plan.ir, &[])?,
+            &both.of(&self.plan.ir, &heads)?,
             self.plan.ir.inputs().len(),
             self.plan.ir.outputs().len(),
         );
@@ -162,19 +205,18 @@ impl Executor {
         })
     }
 
+    fn output_types(&self) -> impl Iterator<Item = &Type> {
+        self.plan.ir.outputs().iter().map(|&output| self.plan.ir.ty(output))
+    }
+
     fn float_outputs(&self) -> Vec<bool> {
-        self.plan
-            .ir
-            .outputs()
-            .iter()
-            .map(|&output| self.plan.ir.ty(output).dtype.is_differentiable())
-            .collect()
+        self.output_types().map(|ty| ty.dtype.is_differentiable()).collect()
     }
 
     /// Returns the gradients that were asked for, by input name, for the last forward pass.
     ///
-    /// `heads` holds the gradients of the outputs. An output that is left out takes no part, and
-    /// no heads at all means ones for every float output.
+    /// `heads` holds the gradients of the outputs, in any storage. An output that is left out takes
+    /// no part, and no heads at all means ones for every float output.
     #[track_caller]
     pub fn backward<'a>(
         &mut self,
@@ -199,7 +241,7 @@ impl Executor {
                 return Ok(takes_part.then(|| Array::filled(want, 1.0)));
             };
             let have = head.ty()?;
-            if have != want || !want.dtype.is_differentiable() {
+            if have.stored(want.storage) != *want || !want.dtype.is_differentiable() {
                 let cause =
                     format!("the output {name:?} is {want}, and cannot have a head of {have}");
                 return Err(Error::new("backward", cause));
@@ -217,35 +259,41 @@ impl Executor {
         };
         let seeded: Vec<_> = heads.iter().map(Option::is_some).collect();
         let mut operands = self.graph.operands(self.inputs.iter().chain(&self.counter));
-        if seeded == self.float_outputs() {
+        let is_expected = |(head, ty): (&Option<Array>, &Type)| match head {
+            Some(head) => head.0.ty.storage == ty.storage,
+            None => !ty.dtype.is_differentiable(),
+        };
+        if heads.iter().zip(self.output_types()).all(is_expected) {
             operands.extend(saved.iter().chain(heads.iter().flatten()));
             return Ok(passes.backward.run(&operands)?.collect());
         }
-        // Zeros for the missing heads would turn an infinite slope of those outputs into NaN.
+        // Zeros for the missing heads would turn an infinite slope of those outputs into NaN, and
+        // heads in another storage may be too large to convert.
         let operands = operands.into_iter().cloned().collect();
         let region = Region {
             graph: self.plan.ir.clone(),
             operands,
             placement: self.plan.placement.clone(),
         };
-        let reverse = Derivative::Reverse { wrt: &self.wrt, seeded: &seeded };
+        let reverse = Derivative::Reverse { wrt: &self.wrt(), seeded: &seeded };
         Ok(region.differentiate(&reverse, &heads.iter().flatten().collect::<Vec<_>>())?.1)
     }
 
     fn add_up(&mut self, mut slopes: Vec<Array>) -> Result<Outputs> {
-        let positions = (0..self.wrt.len()).filter(|&position| self.wrt[position]);
-        for (slope, position) in slopes.iter_mut().zip(positions.clone()) {
-            if let Some(total) = &self.totals[position] {
+        for (slope, gradient) in slopes.iter_mut().zip(self.gradients.values()) {
+            if let Some(storage) = gradient.storage {
+                *slope = slope.to_storage(storage);
+            }
+            if let Some(total) = &gradient.total {
                 *slope = Array::apply(Op::Binary(Binary::Add), &[total, slope]);
             }
         }
         eval(&slopes)?;
-        for (slope, position) in slopes.iter().zip(positions) {
-            if let Some(total) = &mut self.totals[position] {
-                *total = slope.clone();
-            }
+        for (slope, gradient) in slopes.iter().zip(self.gradients.values_mut()) {
+            gradient.total = gradient.adds.then(|| slope.clone());
         }
-        let names = self.graph.0.inputs.flagged(&self.wrt).cloned().collect();
+        let names =
+            self.gradients.keys().map(|&input| self.graph.inputs()[input].clone()).collect();
         Ok(Outputs::new(&Names::new("gradient", names)?, slopes))
     }
 }

@@ -1,19 +1,21 @@
 //! The explicit front end: graphs with named inputs and outputs.
 
+mod constants;
 mod executor;
 mod named;
 mod rename;
 mod var;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use jounce_ir::{Builder, Error, Model, Result, Shape, Sizes};
+use jounce_ir::{Builder, Error, Model, Op, Result, Shape, Sizes, Sparse, Storage, Type};
 use jounce_kernels::{Device, Target};
 
 pub use executor::Executor;
 pub use named::{Outputs, Shapes};
-pub use var::var;
+pub use var::{sparse_var, var};
 
 use crate::array::{Array, caller};
 use crate::cache::{Cache, Key, lock};
@@ -102,7 +104,7 @@ impl Graph {
         &self.0.outputs
     }
 
-    /// Works out the shapes of the inputs and outputs from those of some inputs.
+    /// Works out the shapes and storages of the inputs and outputs from the shapes of some inputs.
     #[track_caller]
     pub fn infer<'a, S: AsRef<[usize]>>(
         &self,
@@ -112,7 +114,8 @@ impl Graph {
         let sizes = self.solve_named(shapes).map_err(|error| error.at(origin))?;
         let Inner { ir, inputs, outputs, .. } = &*self.0;
         let values = inputs.iter().zip(ir.inputs()).chain(outputs.iter().zip(ir.outputs()));
-        Ok(Shapes(values.map(|(name, &v)| (name.clone(), sizes.apply(&ir.ty(v).shape))).collect()))
+        let sized = |ty: &Type| Type { shape: sizes.apply(&ty.shape), ..*ty };
+        Ok(Shapes(values.map(|(name, &v)| (name.clone(), sized(ir.ty(v)))).collect()))
     }
 
     /// The PTX or WGSL of all the graph's kernels, for inputs of these shapes. It needs no device.
@@ -228,6 +231,14 @@ impl Graph {
                 let cause = format!("the input {name:?} is {have}, but is declared as {want}");
                 return Err(Error::new("run", cause));
             }
+            if have.storage != want.storage {
+                let (have, want) = (have.storage, want.storage);
+                let cause = format!(
+                    "the input {name:?} is {have}, but is declared as {want}; convert it with \
+                     to_storage, or declare its storage with sparse::var"
+                );
+                return Err(Error::new("run", cause));
+            }
         }
         let shapes = inputs.iter().map(|input| &input.0.ty.shape);
         if shapes.clone().any(|shape| shape.fixed().is_none()) {
@@ -256,22 +267,51 @@ impl Graph {
         wrt: impl IntoIterator<Item = &'a str>,
     ) -> Result<Self> {
         let origin = caller("gradient");
+        self.differentiate(output, wrt.into_iter().map(|name| (name, None)))
+            .map_err(|error| error.at(origin))
+    }
+
+    /// Like [`Self::gradient`], with each gradient converted to a storage.
+    ///
+    /// ```
+    /// # use jounce::prelude::*;
+    /// let graph = Graph::new([("y", var("w", dims![3], DType::F32).relu())])?;
+    /// let derived = graph.gradient_as("y", [("w", Storage::RowSparse)])?;
+    /// let slopes = derived.run([("w", &array([-1.0f32, 2.0, -3.0]))])?;
+    /// assert_eq!(slopes["w_grad"].indices().to_vec::<i64>()?, [1]);
+    /// # Ok::<(), jounce::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn gradient_as<'a>(
+        &self,
+        output: &str,
+        wrt: impl IntoIterator<Item = (&'a str, Storage)>,
+    ) -> Result<Self> {
+        let origin = caller("gradient_as");
+        let wrt = wrt.into_iter().map(|(name, storage)| (name, Some(storage)));
         self.differentiate(output, wrt).map_err(|error| error.at(origin))
     }
 
     fn differentiate<'a>(
         &self,
         output: &str,
-        wrt: impl IntoIterator<Item = &'a str>,
+        wrt: impl IntoIterator<Item = (&'a str, Option<Storage>)>,
     ) -> Result<Self> {
         let Inner { ir, inputs, draws, constants, outputs, .. } = &*self.0;
-        let (output, wrt) = (outputs.position(output)?, self.differentiable_inputs(wrt)?);
+        let (output, requests) = (outputs.position(output)?, self.requests(wrt)?);
+        let wrt: Vec<_> = (0..ir.inputs().len()).map(|i| requests.contains_key(&i)).collect();
         self.require_float("output", &outputs[output], ir.outputs()[output])?;
         let derived = Derivative::Gradient { wrt: &wrt, output }.of(ir, &[])?;
 
         let mut builder = Builder::default();
         let parameters = builder.inputs_like(&derived);
-        let slopes = builder.inline(&derived, &parameters)?.split_off(outputs.len());
+        let mut slopes = builder.inline(&derived, &parameters)?.split_off(outputs.len());
+        for (slope, storage) in slopes.iter_mut().zip(requests.into_values()) {
+            if let Some(storage) = storage.filter(|&storage| storage != builder.ty(*slope).storage)
+            {
+                *slope = builder.apply(Op::Sparse(Sparse::Convert(storage)), &[*slope]);
+            }
+        }
         let names = inputs.flagged(&wrt).map(|name| format!("{name}_grad")).collect();
         let (ir, inputs, constants) = (builder.finish(slopes), inputs.to_vec(), constants.clone());
         Self::from_parts(
@@ -280,18 +320,22 @@ impl Graph {
         )
     }
 
-    /// A flag for each input of the IR graph, set for those named.
-    fn differentiable_inputs<'a>(
+    /// Checks requests for gradients, and files each one's storage by the position of its input.
+    fn requests<'a>(
         &self,
-        names: impl IntoIterator<Item = &'a str>,
-    ) -> Result<Vec<bool>> {
-        let mut flags = vec![false; self.0.ir.inputs().len()];
-        for name in names {
+        wrt: impl IntoIterator<Item = (&'a str, Option<Storage>)>,
+    ) -> Result<BTreeMap<usize, Option<Storage>>> {
+        let request = |(name, storage): (&str, Option<Storage>)| {
             let position = self.0.inputs.position(name)?;
-            self.require_float("input", name, self.0.ir.inputs()[position])?;
-            flags[position] = true;
-        }
-        Ok(flags)
+            let input = self.0.ir.inputs()[position];
+            self.require_float("input", name, input)?;
+            let fits = storage.map_or(Ok(()), |storage| storage.check(&self.0.ir.ty(input).shape));
+            fits.map_err(|cause| {
+                Error::new("gradient", format!("for the input {name:?}, {cause}"))
+            })?;
+            Ok((position, storage))
+        };
+        wrt.into_iter().map(request).collect()
     }
 
     fn require_float(&self, role: &str, name: &str, value: jounce_ir::Value) -> Result<()> {
@@ -305,11 +349,13 @@ impl Graph {
     /// The graph and its constants as versioned JSON.
     pub fn to_json(&self) -> String {
         let tensor = |constant: &Array| constant.to_tensor().expect("constants are computed");
+        let (graph, constants) = constants::take_apart(&self.0.ir, &self.0.constants)
+            .expect("the parts of a constant fit it");
         let model = Model {
-            graph: jounce_ir::Graph::clone(&self.0.ir),
+            graph,
             inputs: self.inputs().to_vec(),
             draws: self.0.draws,
-            constants: self.0.constants.iter().map(tensor).collect(),
+            constants: constants.iter().map(tensor).collect(),
             outputs: self.outputs().to_vec(),
         };
         model.to_json()
@@ -319,7 +365,8 @@ impl Graph {
     pub fn from_json(json: &str) -> Result<Self> {
         let Model { graph, inputs, draws, constants, outputs } = Model::from_json(json)?;
         let constants = constants.iter().map(Array::from_tensor).collect::<Result<_>>()?;
-        Self::from_parts(Lifted { ir: graph, inputs, draws, constants, device: None }, outputs)
+        let (ir, constants) = constants::put_together(graph, constants)?;
+        Self::from_parts(Lifted { ir, inputs, draws, constants, device: None }, outputs)
     }
 }
 

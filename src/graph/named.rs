@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::{Deref, Index};
 use std::sync::Arc;
 
-use jounce_ir::{Error, Result, Shape};
+use jounce_ir::{Error, Result, Shape, Storage, Type};
 use smallvec::SmallVec;
 
 use crate::Array;
@@ -121,16 +121,25 @@ impl std::fmt::Debug for Outputs {
     }
 }
 
-/// The shapes that [`Graph::infer`](crate::Graph::infer) found for inputs and outputs.
+/// The shapes and storages that [`Graph::infer`](crate::Graph::infer) found for inputs and outputs.
 #[derive(Clone, Debug)]
-pub struct Shapes(pub(super) Vec<(String, Shape)>);
+pub struct Shapes(pub(super) Vec<(String, Type)>);
 
 impl Shapes {
     /// The shape of an input or output, with names left where the given shapes do not settle them.
     pub fn dims(&self, name: &str) -> Result<&Shape> {
+        Ok(&self.ty(name)?.shape)
+    }
+
+    /// The storage of an input or output, which no shape can change.
+    pub fn storage(&self, name: &str) -> Result<Storage> {
+        Ok(self.ty(name)?.storage)
+    }
+
+    fn ty(&self, name: &str) -> Result<&Type> {
         let found = self.0.iter().find(|(known, _)| known == name);
         let unknown = || Error::new("infer", format!("there is no input or output {name:?}"));
-        found.map(|(_, shape)| shape).ok_or_else(unknown)
+        found.map(|(_, ty)| ty).ok_or_else(unknown)
     }
 
     /// The shape of an input or output. It is an error if the given shapes do not settle it.

@@ -2,9 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use jounce_ir::{Binary, Builder, DType, Error, Graph, Model, Op, Result, Shape, Type, Value};
+use jounce_ir::{
+    Binary, Builder, DType, Error, Graph, Model, Op, Result, Shape, Storage, Type, Value,
+};
 use jounce_kernels::Device;
 
+use super::constants::parts;
 use crate::array::{Array, Node, Source, named};
 use crate::eager;
 use crate::region::Region;
@@ -26,10 +29,27 @@ macro_rules! dims {
 /// another symbolic array.
 #[track_caller]
 pub fn var(name: &str, shape: Shape, dtype: DType) -> Array {
+    sparse_var(name, shape, dtype, Storage::Dense)
+}
+
+/// Like [`var`](crate::var), for an input that has this storage. One program serves it whatever its
+/// count of entries.
+///
+/// ```
+/// # use jounce::prelude::*;
+/// let x = sparse::var("x", dims!["batch", 2], DType::F32, Storage::Csr);
+/// let graph = Graph::new([("y", x * 2.0)])?;
+/// let outputs = graph.run([("x", &array([[0.0f32, 3.0]]).to_storage(Storage::Csr))])?;
+/// assert_eq!(outputs["y"].data().to_vec::<f32>()?, [6.0]);
+/// # Ok::<(), jounce::Error>(())
+/// ```
+#[track_caller]
+pub fn sparse_var(name: &str, shape: Shape, dtype: DType, storage: Storage) -> Array {
     named("var", || {
-        shape.check_limits().map_err(|cause| Error::new("var", cause))?;
+        let ty = Type { dtype, shape, storage };
+        ty.check().map_err(|cause| Error::new("var", cause))?;
         let source = Source::Variable { name: name.into(), serial: next_serial() };
-        let mut node = Node::new(Type::new(dtype, shape), source);
+        let mut node = Node::new(ty, source);
         node.lineage.symbolic = true;
         Ok(Array::new(node))
     })
@@ -75,7 +95,7 @@ pub(super) fn lift(outputs: &[Array]) -> Result<Lifted> {
         Source::Counter { serial, .. } => Ok(counters[serial]),
         _ => {
             // Downloaded here, so that saving the graph cannot fail.
-            input.value()?.bytes()?;
+            parts(input)?.iter().try_for_each(|part| part.value()?.bytes().map(drop))?;
             constants.push(input.bare_value()?);
             Ok(builder.input(input.0.ty.clone()))
         }

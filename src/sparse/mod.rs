@@ -13,6 +13,7 @@ mod sampling;
 use std::cell::Cell;
 use std::thread::LocalKey;
 
+pub use crate::graph::sparse_var as var;
 pub use construct::{csc, csr, from_rows, from_triplets, row_sparse, zeros};
 pub use fallbacks::forbid_fallbacks;
 pub(crate) use fallbacks::{forbids_fallbacks, permit};
