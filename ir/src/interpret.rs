@@ -1,50 +1,76 @@
 //! The reference interpreter, which defines what each primitive means. It is plain, not fast.
 
+mod entries;
+
+use rustc_hash::FxHashMap;
+
 use crate::evaluate::binary;
 use crate::{
     Axes, Binary, DType, Dim, Error, Graph, Kind, Op, Reduction, Result, Scalar, ScatterMode,
-    Sizes, Tensor, Type, evaluate, order,
+    Sizes, Tensor, Type, evaluate, lower_sparse, order,
 };
 
 /// Runs a graph. Names in its dimensions take their values from the shapes of the inputs.
 ///
 /// Only nodes that an output depends on are run, so only those can fail. Float reductions and
 /// matrix products accumulate in `f64`.
+///
+/// A sparse input or output is its [parts](crate::Storage::parts), one tensor each.
 pub fn interpret(graph: &Graph, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+    if let Some(lowered) = lower_sparse(graph)? {
+        return interpret(&lowered.graph, inputs);
+    }
     let shapes: Vec<_> = inputs.iter().map(|input| Some(input.ty().shape)).collect();
-    let graph = graph.specialize(&Sizes::solve(graph, &shapes)?)?.inlined()?;
+    let sizes = Sizes::solve(graph, &shapes)?;
+    // Ops on entries define names as they run, so their graphs cannot be specialized first.
+    let has_entries = graph.nodes().iter().any(|node| matches!(node.op, Op::Entries(_)));
+    let graph = if has_entries { graph.inlined() } else { graph.specialize(&sizes)?.inlined() }?;
 
     let mut values = vec![None; graph.value_count()];
     for (i, (&input, tensor)) in graph.inputs().iter().zip(inputs).enumerate() {
-        if *graph.ty(input) != tensor.ty() {
-            let cause = format!("input {i} is {}, not {}", tensor.ty(), graph.ty(input));
+        let declared = Type::new(graph.ty(input).dtype, sizes.apply(&graph.ty(input).shape));
+        if declared != tensor.ty() {
+            let cause = format!("input {i} is {}, not {declared}", tensor.ty());
             return Err(Error::new("interpret", cause));
         }
         values[input.index()] = Some(tensor.clone());
     }
+    let mut defined = FxHashMap::<&str, Dim>::default();
     for node in graph.live_nodes() {
         let args: Vec<_> = node.operands.iter().flat_map(|v| &values[v.index()]).collect();
-        let result = run(&node.op, &args, graph.ty(node.result()));
-        values[node.result().index()] = Some(result.map_err(|error| error.at(node.origin))?);
+        let size = |dim: &Dim| {
+            let dim = dim.substitute(&|name| defined.get(name).cloned());
+            sizes.apply(&[dim].into_iter().collect())[0].clone()
+        };
+        let Type { dtype, shape, .. } = graph.ty(node.result());
+        let ty = Type::new(*dtype, shape.iter().map(size).collect());
+        let result = run(&node.op.map_dims(&size), &args, &ty).map_err(|e| e.at(node.origin))?;
+        if ty.shape.fixed().is_none() {
+            let len = Dim::from(result.sizes()[0]);
+            defined.extend(shape[0].names().into_iter().map(|name| (name, len.clone())));
+        }
+        values[node.result().index()] = Some(result);
     }
     Ok(graph.outputs().iter().filter_map(|output| values[output.index()].clone()).collect())
 }
 
 fn run(op: &Op, args: &[&Tensor], ty: &Type) -> Result<Tensor> {
-    let sizes = &ty.shape.fixed().expect("the graph is specialized");
     if ty.dtype.is_half() && op.accumulates() {
         let widen = |x: &&Tensor| x.cast(x.dtype().working());
         let args: Vec<_> = args.iter().map(widen).collect();
         let wide = Type::new(DType::F32, ty.shape.clone());
         return Ok(run(op, &args.iter().collect::<Vec<_>>(), &wide)?.cast(ty.dtype));
     }
+    if let Op::Entries(op) = op {
+        return entries::run(op, args);
+    }
+    let sizes = &ty.shape.fixed().expect("every name has a value");
     let each = |element: &dyn Fn(&[usize]) -> Scalar| {
         Tensor::collect(ty.dtype, sizes, indices(sizes).map(|index| element(&index)))
     };
     Ok(match op {
-        Op::Sparse(_) | Op::Entries(_) => todo!("lowering"),
         Op::Const(value) => each(&|_| *value),
-        Op::Size(dim) => each(&|_| Dim::as_int(dim).expect("the graph is specialized").into()),
+        Op::Size(dim) => each(&|_| Dim::as_int(dim).expect("every name has a value").into()),
         Op::Iota(_) => each(&|index| Scalar::new(index[0] as i64)),
         Op::Unary(_)
         | Op::Binary(_)
@@ -103,7 +129,9 @@ fn run(op: &Op, args: &[&Tensor], ty: &Type) -> Result<Tensor> {
         Op::Search(side) => {
             Tensor::collect(ty.dtype, sizes, order::search(args[0], args[1], *side))
         }
-        Op::Call(_) => unreachable!("calls are inlined"),
+        Op::Call(_) | Op::Sparse(_) | Op::Entries(_) => {
+            unreachable!("{} is dealt with before", op.name())
+        }
     })
 }
 

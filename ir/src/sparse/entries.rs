@@ -25,7 +25,8 @@ pub enum Entries {
     /// error's cause is this text, with that position for `{at}` and its entry of `shown` for
     /// `{value}`.
     Require(Arc<str>),
-    /// `(indptr: [M + 1]) -> [N]`, with this `N`: the row of each entry.
+    /// `(indptr: [M + 1]) -> [N]`, with this `N`: the row of each entry. If `N` is a name that no
+    /// input and no earlier op defines, this op defines it, as the last entry of `indptr`.
     Rows(Dim),
     /// `(values: [N], indices: [N], indptr: [M + 1], x: [K, C]) -> [M, C]`: row `i` is the sum of
     /// `values[e] * x[indices[e]]` over its entries `e`.

@@ -6,15 +6,17 @@
 
 mod demand;
 mod entries;
+mod lower;
 mod op;
 mod storage;
 
 pub use entries::Entries;
+pub use lower::lower_sparse;
 pub use op::Sparse;
 pub use storage::Storage;
 pub(crate) use storage::storage_of;
 
-use crate::{Graph, Origin, Result, Type};
+use crate::{Graph, Origin, Type};
 
 /// A graph that has only dense values, and stands for one that has sparse ones.
 ///
@@ -38,11 +40,4 @@ pub struct Fallback {
     pub origin: Option<Origin>,
     /// The operand.
     pub ty: Type,
-}
-
-/// Rewrites a graph's sparse values, unless it has none.
-///
-/// Its shapes are numbers, except that the first axis of a dense value may have a name.
-pub fn lower_sparse(_graph: &Graph) -> Result<Option<Lowered>> {
-    Ok(None) // todo lowering
 }
