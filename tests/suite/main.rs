@@ -12,4 +12,5 @@ mod hybridize;
 mod ops;
 mod random;
 mod recovery;
+mod sparse;
 mod transforms;

@@ -1,0 +1,5 @@
+//! Sparse arrays.
+
+mod cases;
+mod storage;
+mod updates;
