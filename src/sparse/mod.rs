@@ -6,6 +6,7 @@
 
 mod construct;
 mod fallbacks;
+mod files;
 mod ops;
 mod parts;
 mod sampling;
@@ -17,6 +18,7 @@ pub use crate::graph::sparse_var as var;
 pub use construct::{csc, csr, from_rows, from_triplets, row_sparse, zeros};
 pub use fallbacks::forbid_fallbacks;
 pub(crate) use fallbacks::{forbids_fallbacks, permit};
+pub use files::{read_libsvm, read_libsvm_files, read_matrix_market};
 pub use ops::{add_n, sampled_matmul};
 pub(crate) use sampling::{is_sampling, keeping_zero};
 
