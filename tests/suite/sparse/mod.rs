@@ -1,5 +1,7 @@
 //! Sparse arrays.
 
 mod cases;
+mod files;
+mod scipy;
 mod storage;
 mod updates;
