@@ -8,7 +8,10 @@ const MIN_SAMPLES: usize = 5;
 const MIN_SAMPLE_TIME: Duration = Duration::from_micros(20);
 
 /// The median time of the calls made in about `budget`, in microseconds.
-pub fn median_us<T>(budget: Duration, call: impl Fn() -> jounce::Result<T>) -> jounce::Result<f64> {
+pub fn median_us<T>(
+    budget: Duration,
+    mut call: impl FnMut() -> jounce::Result<T>,
+) -> jounce::Result<f64> {
     let (mut samples, mut calls) = (Vec::new(), 1u32);
     let deadline = Instant::now() + budget;
     while samples.len() < MIN_SAMPLES || Instant::now() < deadline {
