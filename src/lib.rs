@@ -69,4 +69,7 @@ mod manual {
 
     #[doc = include_str!("../docs/complex.md")]
     struct ComplexNumbers;
+
+    #[doc = include_str!("../docs/sparse.md")]
+    struct Sparse;
 }
