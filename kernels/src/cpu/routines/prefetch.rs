@@ -1,7 +1,7 @@
 //! Asking for scattered rows before they are needed, so that the waits for memory overlap.
 
 /// The bytes in a cache line.
-const LINE: usize = 64;
+pub(super) const LINE: usize = 64;
 
 /// The most lines of one row to ask for. The CPU foresees the rest of a longer one.
 const MOST_LINES: usize = 16;
@@ -16,18 +16,22 @@ pub(super) fn distance<T>(len: usize) -> usize {
 #[inline(always)]
 pub(super) fn row<T>(first: *const T, len: usize) {
     let (first, bytes) = (first.cast::<u8>(), (len * size_of::<T>()).min(MOST_LINES * LINE));
-    for i in 0..bytes.div_ceil(LINE) {
-        line(first.wrapping_add(i * LINE));
-    }
-    // Such rows do not all start a line, so they may reach into one more.
-    if !bytes.is_multiple_of(LINE) {
+    lines(first, bytes.div_ceil(LINE));
+    // Unless rows fill whole lines, or lines hold whole rows, a row may reach into one more.
+    if !bytes.is_multiple_of(LINE) && bytes & (bytes - 1) != 0 {
         line(first.wrapping_add(bytes - 1));
     }
 }
 
-/// Asks for the line that holds an address, which need not be valid.
+/// Asks for at least one line, from the one that holds an address which need not be valid.
 #[inline(always)]
-pub(super) fn line<T>(address: *const T) {
+pub(super) fn lines<T>(first: *const T, count: usize) {
+    line(first);
+    (1..count).for_each(|i| line(first.wrapping_byte_add(i * LINE)));
+}
+
+#[inline(always)]
+fn line<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 CPU has the instruction, and it never faults.
     unsafe {

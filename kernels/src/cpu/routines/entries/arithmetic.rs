@@ -1,10 +1,11 @@
 //! The innermost loops of the sparse products, and the choice of instructions for them.
 
 use std::marker::PhantomData;
+use std::ops::Range;
 
 use jounce_ir::{Complex32, Complex64, bf16, f16};
 
-use super::{Table, clear};
+use super::{Matrix, Table, clear};
 use crate::cpu::routines::number::Number;
 use crate::cpu::routines::operand::Output;
 use crate::cpu::routines::prefetch;
@@ -30,6 +31,15 @@ impl Isa {
             (Self::Portable, true),
         ];
         all.into_iter().filter_map(|(isa, here)| here.then_some(isa))
+    }
+
+    /// Vectors that are much wider than a row would often read a second cache line in vain.
+    pub fn for_rows_of<T>(self, width: usize) -> Self {
+        match (self, width * size_of::<T>()) {
+            #[cfg(target_arch = "x86_64")]
+            (Self::Avx512, ..=32) => Self::Avx2,
+            _ => self,
+        }
     }
 
     pub fn best() -> Self {
@@ -63,30 +73,18 @@ portable!(bool, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, Complex32, Comp
 #[cfg(not(target_arch = "x86_64"))]
 portable!(f32, f64);
 
-/// Some entries of one row, and the table whose rows they weigh.
-#[derive(Clone, Copy)]
-pub(in super::super) struct Terms<'a, T> {
-    pub(super) values: &'a [T],
-    /// One for each value, and then those of all later entries.
-    pub(super) indices: &'a [i64],
-    pub(super) table: Table<'a, T>,
-}
-
-impl<T> Terms<'_, T> {
-    /// The row that is needed `distance` terms after term `i`, or else the last.
-    #[inline(always)]
-    pub(super) fn upcoming(&self, i: usize, distance: usize) -> *const T {
-        self.table.address(self.indices[(i + distance).min(self.indices.len() - 1)])
-    }
-}
+/// The entries of some rows.
+pub(in super::super) trait Spans: Iterator<Item = Range<usize>> + Clone {}
+impl<I: Iterator<Item = Range<usize>> + Clone> Spans for I {}
 
 /// Loops along dense rows.
 ///
 /// # Safety
 /// Every method needs the CPU features of its implementation.
 pub(in super::super) trait Arithmetic<T> {
-    /// Writes the weighted sum of rows. The table must not be empty, and `sum` is as wide as it.
-    unsafe fn combine(terms: Terms<T>, sum: &mut Output<T>);
+    /// Writes a row of `sums` for each span: the rows of `x`, weighted by its entries. `x` must not
+    /// be empty.
+    unsafe fn combine(a: Matrix<T>, spans: impl Spans, x: Table<T>, sums: &mut Output<T>);
     /// Writes `old + value * x` to `new`. Both are as long as `x`, and they may be the same.
     unsafe fn add_scaled(old: *const T, value: T, x: &[T], new: *mut T);
     /// The slices are as long as each other.
@@ -99,13 +97,15 @@ pub(super) struct Portable<T>(PhantomData<T>);
 
 impl<T: Vectorised> Arithmetic<T> for Portable<T> {
     #[inline]
-    unsafe fn combine(terms: Terms<T>, sum: &mut Output<T>) {
-        let (distance, sum) = (prefetch::distance::<T>(sum.len()), clear(sum));
-        for (i, (&value, &index)) in terms.values.iter().zip(terms.indices).enumerate() {
-            prefetch::row(terms.upcoming(i, distance), sum.len());
-            // SAFETY: the table is not empty.
-            let row = unsafe { terms.table.row(index) };
-            sum.iter_mut().zip(row).for_each(|(sum, &x)| *sum = sum.plus(value.times(x)));
+    unsafe fn combine(a: Matrix<T>, spans: impl Spans, x: Table<T>, sums: &mut Output<T>) {
+        let distance = prefetch::distance::<T>(x.width);
+        for (span, sum) in spans.zip(clear(sums).chunks_exact_mut(x.width)) {
+            for ((&value, &index), &upcoming) in a.terms(span, distance) {
+                prefetch::row(x.address(upcoming), x.width);
+                // SAFETY: the table is not empty.
+                let row = unsafe { x.row(index) };
+                sum.iter_mut().zip(row).for_each(|(sum, &x)| *sum = sum.plus(value.times(x)));
+            }
         }
     }
 

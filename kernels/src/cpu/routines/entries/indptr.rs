@@ -5,6 +5,7 @@ use std::ops::Range;
 use jounce_ir::{Error, Result};
 
 use super::BLOCK;
+use super::arithmetic::Spans;
 use crate::cpu::routines::operand::Output;
 use crate::cpu::routines::split;
 
@@ -39,7 +40,7 @@ impl<'a> Indptr<'a> {
 
     /// The entries of each of these rows.
     #[inline(always)]
-    pub fn spans(self, rows: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    pub fn spans(self, rows: Range<usize>) -> impl Spans {
         self.0[rows.start..=rows.end].windows(2).map(|ends| ends[0] as usize..ends[1] as usize)
     }
 

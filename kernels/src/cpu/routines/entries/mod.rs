@@ -8,6 +8,7 @@ mod indptr;
 mod lists;
 mod product;
 mod sampled;
+mod sums;
 #[cfg(test)]
 mod tests;
 mod transposed;
@@ -15,6 +16,7 @@ mod transposed;
 mod vectors;
 
 use std::fmt;
+use std::ops::Range;
 
 use jounce_ir::{Dim, Entries, Result};
 
@@ -99,7 +101,7 @@ impl Sparse {
                 }
                 Job::Transposed => {
                     let result = output(result, columns * width);
-                    transposed::run(isa, matrix()?, table(3, rows), result);
+                    transposed::run(isa, matrix()?, table(3, rows), result)?;
                 }
                 Job::Sampled => {
                     let (tables, result) =
@@ -124,15 +126,29 @@ impl fmt::Display for Sparse {
 
 /// A csr matrix, with as many values and indices as its `indptr` counts.
 #[derive(Clone, Copy)]
-struct Matrix<'a, T> {
+pub(super) struct Matrix<'a, T> {
     values: &'a [T],
     indices: &'a [i64],
     indptr: Indptr<'a>,
 }
 
+impl<'a, T> Matrix<'a, T> {
+    /// The value and index of some entries, each with an index from up to `distance` further on.
+    #[inline(always)]
+    fn terms(
+        &self,
+        span: Range<usize>,
+        distance: usize,
+    ) -> impl Iterator<Item = ((&'a T, &'a i64), &'a i64)> + use<'a, T> {
+        let ahead = (span.start + distance).min(self.indices.len() - span.len());
+        let upcoming = &self.indices[ahead..][..span.len()];
+        self.values[span.clone()].iter().zip(&self.indices[span]).zip(upcoming)
+    }
+}
+
 /// A dense matrix.
 #[derive(Clone, Copy)]
-struct Table<'a, T> {
+pub(super) struct Table<'a, T> {
     elements: &'a [T],
     rows: usize,
     width: usize,

@@ -4,7 +4,7 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use super::arithmetic::{Arithmetic, Isa, Task, Terms, Vectorised};
+use super::arithmetic::{Arithmetic, Isa, Spans, Task, Vectorised};
 use super::{BLOCK, Matrix, Table, accumulate, clear};
 use crate::cpu::routines::number::Number;
 use crate::cpu::routines::operand::Output;
@@ -15,7 +15,8 @@ pub(super) fn run<T: Vectorised>(isa: Isa, a: Matrix<T>, x: Table<T>, output: &m
         clear(output);
         return;
     }
-    let rows = a.indptr.rows();
+    let (rows, isa) =
+        (a.indptr.rows(), if x.width > 1 { isa.for_rows_of::<T>(x.width) } else { isa });
     let parts = split::parts(rows, split::moving::<T>(a.values.len() + rows, x.width));
     let cut = |part| a.indptr.cut(parts, part);
     split::at_cuts(output, x.width, parts, cut, |rows, output| {
@@ -89,16 +90,12 @@ unsafe fn block<T: Vectorised, A: Arithmetic<T>>(
     a: Matrix<T>,
     x: Table<T>,
     entries: Range<usize>,
-    spans: impl Iterator<Item = Range<usize>>,
+    spans: impl Spans,
     sums: &mut Output<T>,
 ) {
     if x.width > 1 {
-        for (span, sum) in spans.zip(sums.chunks_exact_mut(x.width)) {
-            let (indices, values) = (&a.indices[span.start..], &a.values[span]);
-            // SAFETY: the caller's promise.
-            unsafe { A::combine(Terms { values, indices, table: x }, sum) };
-        }
-        return;
+        // SAFETY: the caller's promise.
+        return unsafe { A::combine(a, spans, x, sums) };
     }
     // With the products taken first, a short row is one vector and needs no loop of its own.
     let (mut products, first) = ([MaybeUninit::uninit(); BLOCK], entries.start);

@@ -108,9 +108,15 @@ fn products_that_are_empty_or_shared_among_threads() {
     let rng = &mut Rng::with_seed(2);
     let many: Vec<_> = (0..9000).map(|row| if row < 1500 { 0 } else { rng.usize(..6) }).collect();
     for width in [1, 9] {
-        for (lens, columns) in
-            [(&[][..], 0), (&[], 3), (&[0, 0], 0), (&[0, 0], 3), (&many, 700), (&[0, 20_000, 0], 1)]
-        {
+        for (lens, columns) in [
+            (&[][..], 0),
+            (&[], 3),
+            (&[0, 0], 0),
+            (&[0, 0], 3),
+            (&many, 700),
+            (&many, 15_000),
+            (&[0, 20_000, 0], 1),
+        ] {
             check_products::<f32>(rng, lens, columns, width);
         }
     }

@@ -1,48 +1,101 @@
 //! The transpose of a csr matrix times a dense one. No two threads write one place.
 
-use std::hint::select_unpredictable;
+use std::convert::identity;
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use jounce_ir::Result;
 
 use super::arithmetic::{Arithmetic, Isa, Task, Vectorised};
 use super::indptr::Expansion;
-use super::{BLOCK, Matrix, Table, accumulate, clear};
+use super::sums::Sums;
+use super::{BLOCK, Matrix, Table, clear};
+use crate::Buffer;
 use crate::cpu::routines::number::Number;
-use crate::cpu::routines::operand::Output;
+use crate::cpu::routines::operand::{self, Output, Source};
 use crate::cpu::routines::{prefetch, split};
 
 /// The indices that are sampled for each thread, to give all about as many entries.
 const SAMPLES: usize = 128;
 
-pub(super) fn run<T: Vectorised>(isa: Isa, a: Matrix<T>, x: Table<T>, output: &mut Output<T>) {
+/// The most bytes in the results that threads keep to themselves, so that they stay cached.
+const MOST_COPIED: usize = 32 << 20;
+
+/// Summing a row of up to so many bytes costs less than picking out its index does.
+const NARROW: usize = 128;
+
+pub(super) fn run<T: Vectorised>(
+    isa: Isa,
+    a: Matrix<T>,
+    x: Table<T>,
+    output: &mut Output<T>,
+) -> Result<()> {
     if output.is_empty() || a.values.is_empty() {
         clear(output);
-        return;
-    }
-    if x.width == 1 {
-        return with_vector(isa, a, x.elements, output);
+        return Ok(());
     }
     let (entries, rows) = (a.values.len(), output.len() / x.width);
-    // Every thread reads all the indices, so only the work on the rows is shared.
-    let parts = split::parts(rows, entries * (x.width * size_of::<T>()).div_ceil(32));
-    let cuts = cuts(a.indices, rows, parts);
-    let cut = |part: usize| part.checked_sub(1).map_or(0, |i| cuts[i]);
-    split::at_cuts(output, x.width, parts, cut, |rows, output| {
+    let parts = split::parts(entries, 2 * split::moving::<T>(entries, x.width));
+    let copies = parts.min(entries / (2 * rows)).min(MOST_COPIED / size_of_val(output));
+    if x.width == 1 {
+        with_vector(isa, a, x.elements, output);
+    } else if parts == 1 {
         // SAFETY: `isa` is available. An entry has a row, so the table is not empty.
-        unsafe { T::dispatch(isa, Owner { a, x, rows, output }) }
-    });
+        unsafe { T::dispatch(isa, Band { a, x, rows: 0..x.rows, output }) }
+    } else if copies == parts || copies > 1 && x.width * size_of::<T>() <= NARROW {
+        by_bands(isa, a, x, copies, output)?;
+    } else {
+        let cuts = cuts(a.indices, rows, parts);
+        split::at_cuts(
+            output,
+            x.width,
+            parts,
+            |part| cuts[part],
+            |rows, output| {
+                // SAFETY: as above.
+                unsafe { T::dispatch(isa, Owner { a, x, rows, output }) }
+            },
+        );
+    }
+    Ok(())
 }
 
-/// Where the rows of each part but the last end, so that about as many indices pick each part.
+/// Each thread sums a band of the matrix's rows into a result of its own.
+fn by_bands<T: Vectorised>(
+    isa: Isa,
+    a: Matrix<T>,
+    x: Table<T>,
+    parts: usize,
+    output: &mut Output<T>,
+) -> Result<()> {
+    let (len, buffer) = (output.len(), Buffer::uninit(parts * size_of_val(output))?);
+    // SAFETY: the buffer has this length, and nothing else can see it.
+    let copies = unsafe { operand::output(buffer.as_ptr().cast::<T>(), parts * len) };
+    split::at_cuts(copies, len, parts, identity, |part, output| {
+        let rows = a.indptr.cut(parts, part.start)..a.indptr.cut(parts, part.end);
+        // SAFETY: `isa` is available. An entry has a row, so the table is not empty.
+        unsafe { T::dispatch(isa, Band { a, x, rows, output }) }
+    });
+    // SAFETY: each band has written all of its result.
+    let copies = unsafe { copies.assume_init_ref() };
+    split::by_rows(output, 1, split::moving::<T>(parts, len), |range, output| {
+        for (start, output) in range.step_by(BLOCK).zip(output.chunks_mut(BLOCK)) {
+            let sums = Source::Dense(copies).copy_to(start, output);
+            for part in 1..parts {
+                Source::Dense(copies).zip(part * len + start, sums, |sum, x| *sum = sum.plus(x));
+            }
+        }
+    });
+    Ok(())
+}
+
+/// The first row of each part, so that about as many indices pick each part.
 fn cuts(indices: &[i64], rows: usize, parts: usize) -> Vec<usize> {
     // Steps of the golden ratio fall in with no period of the indices.
     let fraction = |i: usize| u128::from((i as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15));
-    let pick =
-        |i| (indices[((fraction(i) * indices.len() as u128) >> 64) as usize] as usize).min(rows);
-    let mut sample: Vec<_> = (0..if parts > 1 { SAMPLES * parts } else { 0 }).map(pick).collect();
+    let pick = |i| indices[((fraction(i) * indices.len() as u128) >> 64) as usize] as usize;
+    let mut sample: Vec<_> = (1..SAMPLES * parts).map(|i| pick(i).min(rows)).chain([0]).collect();
     sample.sort_unstable();
-    (1..parts).map(|part| sample[SAMPLES * part]).collect()
+    sample.into_iter().step_by(SAMPLES).collect()
 }
 
 /// Each thread sums some of the entries into a wide result of its own.
@@ -50,7 +103,7 @@ fn with_vector<T: Vectorised>(isa: Isa, a: Matrix<T>, x: &[T], output: &mut Outp
     let (entries, len) = (a.values.len(), output.len());
     let parts = split::parts(entries / len, 3 * entries);
     let mut copies = vec![Vec::new(); parts];
-    split::at_cuts(&mut copies, 1, parts, std::convert::identity, |part, copy| {
+    split::at_cuts(&mut copies, 1, parts, identity, |part, copy| {
         copy[0] = vec![T::Wide::ZERO; len];
         let entries = split::share(entries, parts, part.start);
         // SAFETY: `isa` is available, and the task has no table.
@@ -89,8 +142,33 @@ impl<T: Vectorised> Task<T> for Summand<'_, T> {
     }
 }
 
-/// Some rows of the result. It applies the entries that land there in order, so the bits do not
-/// depend on the number of threads.
+/// What some rows of the matrix add to the whole result.
+struct Band<'a, T> {
+    a: Matrix<'a, T>,
+    x: Table<'a, T>,
+    rows: Range<usize>,
+    output: &'a mut Output<T>,
+}
+
+impl<T: Vectorised> Task<T> for Band<'_, T> {
+    #[inline(always)]
+    unsafe fn run<A: Arithmetic<T>>(self) {
+        let Self { a, x, rows, output } = self;
+        let (mut sums, distance) = (Sums::new(output, x.width), prefetch::distance::<T>(x.width));
+        let mut adder = sums.adder();
+        let sources = x.elements[rows.start * x.width..].chunks_exact(x.width);
+        for (span, source) in a.indptr.spans(rows).zip(sources) {
+            for ((&value, &index), &upcoming) in a.terms(span, distance) {
+                adder.prefetch(upcoming as usize);
+                // SAFETY: the caller's promise, and `x` is as wide as the sums.
+                unsafe { adder.add::<A>(index as usize, value, source) };
+            }
+        }
+        sums.finish();
+    }
+}
+
+/// Some rows of the result. It reads all the indices, and applies the entries that land there.
 struct Owner<'a, T> {
     a: Matrix<'a, T>,
     x: Table<'a, T>,
@@ -102,92 +180,43 @@ impl<T: Vectorised> Task<T> for Owner<'_, T> {
     #[inline(always)]
     unsafe fn run<A: Arithmetic<T>>(self) {
         let Self { a, x, rows, output } = self;
-        let (mut sums, mut expansion) =
-            (Sums::new(output, x.width), Expansion::new(a.indptr, 0, 0));
-        let (distance, mut ours) = (prefetch::distance::<T>(x.width), [0u16; BLOCK]);
-        let target = |index: i64| (index as usize).wrapping_sub(rows.start);
+        let (mut sums, distance) = (Sums::new(output, x.width), prefetch::distance::<T>(x.width));
+        let (mut adder, mut expansion) = (sums.adder(), Expansion::new(a.indptr, 0, 0));
+        let (mut room, target) =
+            ([0; BLOCK], |index: i64| (index as usize).wrapping_sub(rows.start));
         for (values, indices) in a.values.chunks(BLOCK).zip(a.indices.chunks(BLOCK)) {
-            let (sources, mut count) = (expansion.next(values.len(), |row| row as i64), 0);
-            for (i, &index) in indices.iter().enumerate() {
-                ours[count % BLOCK] = i as u16;
-                count += usize::from(target(index) < rows.len());
-            }
-            let ours = &ours[..count];
-            for &i in ours.iter().take(distance) {
-                sums.prefetch(target(indices[usize::from(i)]));
-            }
+            let sources = expansion.next(values.len(), |row| row as i64);
+            let ours = positions(indices, |index| target(index) < rows.len(), &mut room);
+            ours.iter().take(distance).for_each(|&i| adder.prefetch(target(indices[i])));
             for (place, &i) in ours.iter().enumerate() {
                 if let Some(&upcoming) = ours.get(place + distance) {
-                    sums.prefetch(target(indices[usize::from(upcoming)]));
+                    adder.prefetch(target(indices[upcoming]));
                 }
-                let i = usize::from(i);
                 // SAFETY: the caller's promise, and `x` is as wide as the sums.
-                unsafe { sums.add::<A>(target(indices[i]), values[i], x.row(sources[i])) };
+                unsafe { adder.add::<A>(target(indices[i]), values[i], x.row(sources[i])) };
             }
         }
         sums.finish();
     }
 }
 
-/// Rows of running sums, which are not cleared beforehand.
-struct Sums<'a, T: Number> {
-    rows: &'a mut Output<T>,
-    zeros: Vec<T>,
-    /// The terms in each row. A row with none holds anything.
-    counts: Vec<u16>,
-    /// The totals of the whole blocks that rows have had.
-    totals: FxHashMap<usize, Vec<T::Wide>>,
-}
-
-impl<'a, T: Vectorised> Sums<'a, T> {
-    fn new(rows: &'a mut Output<T>, width: usize) -> Self {
-        let (zeros, counts) = (vec![T::ZERO; width], vec![0; rows.len() / width]);
-        Self { rows, zeros, counts, totals: FxHashMap::default() }
-    }
-
-    #[inline(always)]
-    fn prefetch(&self, row: usize) {
-        let width = self.zeros.len();
-        prefetch::row(self.rows.as_ptr().wrapping_add(row * width), width);
-    }
-
-    /// # Safety
-    /// The CPU must have the features of `A`, and `x` must be as wide as a row.
-    #[inline(always)]
-    unsafe fn add<A: Arithmetic<T>>(&mut self, row: usize, value: T, x: &[T]) {
-        let count = &mut self.counts[row];
-        // SAFETY: the row has a count, so it exists, and it is read only if it has been written.
-        unsafe {
-            let sum = self.rows.as_mut_ptr().add(row * x.len()).cast::<T>();
-            let old = select_unpredictable(*count == 0, self.zeros.as_ptr(), sum);
-            *count += 1;
-            A::add_scaled(old, value, x, sum);
+/// Lists in `room` the positions of the indices that are wanted, with no branch on each.
+#[inline(always)]
+fn positions<'a>(
+    indices: &[i64],
+    is_wanted: impl Fn(i64) -> bool,
+    room: &'a mut [usize; BLOCK],
+) -> &'a [usize] {
+    let mut count = 0;
+    for (start, indices) in (0..BLOCK).step_by(64).zip(indices.chunks(64)) {
+        let mut mask = 0;
+        for (i, &index) in indices.iter().enumerate() {
+            mask |= u64::from(is_wanted(index)) << i;
         }
-        if usize::from(*count) == BLOCK {
-            self.end_block(row);
+        for slot in &mut room[count..][..mask.count_ones() as usize] {
+            *slot = start + mask.trailing_zeros() as usize;
+            (mask, count) = (mask & (mask - 1), count + 1);
         }
     }
-
-    /// Moves the sum of a row that has terms to its total.
-    #[cold]
-    fn end_block(&mut self, row: usize) {
-        let width = self.zeros.len();
-        let totals = self.totals.entry(row).or_insert_with(|| vec![Number::ZERO; width]);
-        // SAFETY: a row with terms has been written.
-        accumulate::<T>(totals, unsafe { self.rows[row * width..][..width].assume_init_ref() });
-        self.counts[row] = 0;
-    }
-
-    fn finish(mut self) {
-        let width = self.zeros.len();
-        for (row, _) in self.rows.chunks_exact_mut(width).zip(&self.counts).filter(|x| *x.1 == 0) {
-            clear(row);
-        }
-        for (row, totals) in &mut self.totals {
-            // SAFETY: every row has been written or cleared.
-            let sums = unsafe { self.rows[row * width..][..width].assume_init_mut() };
-            accumulate(totals, sums);
-            sums.iter_mut().zip(totals).for_each(|(sum, total)| *sum = T::narrow(*total));
-        }
-    }
+    &room[..count]
 }

@@ -2,7 +2,8 @@
 
 use std::arch::x86_64::{__m256, __m256d, __m512, __m512d};
 
-use super::arithmetic::{Arithmetic, Isa, Portable, Task, Terms, Vectorised};
+use super::arithmetic::{Arithmetic, Isa, Portable, Spans, Task, Vectorised};
+use super::{Matrix, Table};
 use crate::cpu::routines::number::Number;
 use crate::cpu::routines::operand::Output;
 use crate::cpu::routines::prefetch;
@@ -45,29 +46,29 @@ struct Vectors<V>(V);
 
 impl<T: Number, V: Vector<Element = T>> Arithmetic<T> for Vectors<V> {
     #[inline(always)]
-    unsafe fn combine(terms: Terms<T>, sum: &mut Output<T>) {
-        let mut start = 0;
-        while start < sum.len() {
-            let rest = &mut sum[start..];
+    unsafe fn combine(a: Matrix<T>, spans: impl Spans, x: Table<T>, sums: &mut Output<T>) {
+        for start in (0..x.width).step_by(8 * V::LANES) {
+            let spans = spans.clone();
             // SAFETY: the caller's promise, and each tile's last vector starts inside the row.
-            start += unsafe {
-                match rest.len().div_ceil(V::LANES) {
-                    1 => tile::<V, 1>(terms, start, rest),
-                    2 => tile::<V, 2>(terms, start, rest),
-                    3 => tile::<V, 3>(terms, start, rest),
-                    4 => tile::<V, 4>(terms, start, rest),
-                    5 => tile::<V, 5>(terms, start, rest),
-                    6 => tile::<V, 6>(terms, start, rest),
-                    7 => tile::<V, 7>(terms, start, rest),
-                    _ => tile::<V, 8>(terms, start, rest),
+            unsafe {
+                match (x.width - start).div_ceil(V::LANES) {
+                    1 => tile::<V, 1>(a, spans, x, start, sums),
+                    2 => tile::<V, 2>(a, spans, x, start, sums),
+                    3 => tile::<V, 3>(a, spans, x, start, sums),
+                    4 => tile::<V, 4>(a, spans, x, start, sums),
+                    5 => tile::<V, 5>(a, spans, x, start, sums),
+                    6 => tile::<V, 6>(a, spans, x, start, sums),
+                    7 => tile::<V, 7>(a, spans, x, start, sums),
+                    _ => tile::<V, 8>(a, spans, x, start, sums),
                 }
-            };
+            }
         }
     }
 
     #[inline(always)]
     unsafe fn add_scaled(old: *const T, value: T, x: &[T], new: *mut T) {
-        let (whole, len, x) = (x.len() / V::LANES * V::LANES, x.len(), x.as_ptr());
+        let (whole, len, x) =
+            (x.len().saturating_sub(1) / V::LANES * V::LANES, x.len(), x.as_ptr());
         // SAFETY: the caller's promise, and the mask keeps the last vector inside the rows.
         unsafe {
             let (value, mut i) = (V::splat(value), 0);
@@ -75,11 +76,9 @@ impl<T: Number, V: Vector<Element = T>> Arithmetic<T> for Vectors<V> {
                 V::store(new.add(i), V::fma(value, V::load(x.add(i)), V::load(old.add(i))));
                 i += V::LANES;
             }
-            if i < len {
-                let mask = V::mask(len - i);
-                let (x, old) = (V::load_some(x.add(i), mask), V::load_some(old.add(i), mask));
-                V::store_some(new.add(i), mask, V::fma(value, x, old));
-            }
+            let mask = V::mask(len - whole);
+            let (x, old) = (V::load_some(x.add(whole), mask), V::load_some(old.add(whole), mask));
+            V::store_some(new.add(whole), mask, V::fma(value, x, old));
         }
     }
 
@@ -113,40 +112,42 @@ impl<T: Number, V: Vector<Element = T>> Arithmetic<T> for Vectors<V> {
     }
 }
 
-/// Sums up to `N` vectors of columns, from column `start`, and returns how many columns that is.
+/// [`Arithmetic::combine`] for up to `N` vectors of columns, from column `start`.
 ///
 /// # Safety
-/// The CPU must have the features of `V`, and the table must not be empty. `sum` must stand for the
-/// columns from `start` on, and be longer than `N - 1` vectors.
+/// As for that, and there must be more than `N - 1` vectors of columns from `start` on.
 #[inline(always)]
 unsafe fn tile<V: Vector, const N: usize>(
-    terms: Terms<V::Element>,
+    a: Matrix<V::Element>,
+    spans: impl Spans,
+    x: Table<V::Element>,
     start: usize,
-    sum: &mut Output<V::Element>,
-) -> usize {
-    let (len, last) = (sum.len().min(N * V::LANES), (N - 1) * V::LANES);
-    let distance = prefetch::distance::<V>(N);
-    let is_ragged = !terms.table.width.is_multiple_of(V::LANES);
+    output: &mut Output<V::Element>,
+) {
+    let (len, last) = ((x.width - start).min(N * V::LANES), (N - 1) * V::LANES);
+    let is_ragged = !x.width.is_multiple_of(V::LANES) && !x.width.is_power_of_two();
     // SAFETY: the caller's promise, and the mask keeps the last vector inside the rows.
     unsafe {
-        let (mask, mut sums) = (V::mask(len - last), [V::splat(Number::ZERO); N]);
-        for (i, (&value, &index)) in terms.values.iter().zip(terms.indices).enumerate() {
-            let upcoming = terms.upcoming(i, distance).wrapping_add(start);
-            prefetch::row(upcoming.cast::<V>(), N);
-            if is_ragged {
-                prefetch::line(upcoming.wrapping_add(len - 1));
+        let mask = V::mask(len - last);
+        for (span, output) in spans.zip(output.chunks_exact_mut(x.width)) {
+            let mut sums = [V::splat(Number::ZERO); N];
+            for ((&value, &index), &upcoming) in a.terms(span, prefetch::distance::<V>(N)) {
+                let upcoming = x.address(upcoming).wrapping_add(start);
+                prefetch::lines(upcoming, (N * size_of::<V>()).div_ceil(prefetch::LINE));
+                if is_ragged {
+                    prefetch::lines(upcoming.wrapping_add(len - 1), 1);
+                }
+                let (value, row) = (V::splat(value), x.row(index).as_ptr().add(start));
+                for (j, sum) in sums[..N - 1].iter_mut().enumerate() {
+                    *sum = V::fma(value, V::load(row.add(j * V::LANES)), *sum);
+                }
+                sums[N - 1] = V::fma(value, V::load_some(row.add(last), mask), sums[N - 1]);
             }
-            let (value, row) = (V::splat(value), terms.table.row(index).as_ptr().add(start));
-            for (j, sum) in sums[..N - 1].iter_mut().enumerate() {
-                *sum = V::fma(value, V::load(row.add(j * V::LANES)), *sum);
+            let to = output.as_mut_ptr().add(start).cast::<V::Element>();
+            for (j, &sum) in sums[..N - 1].iter().enumerate() {
+                V::store(to.add(j * V::LANES), sum);
             }
-            sums[N - 1] = V::fma(value, V::load_some(row.add(last), mask), sums[N - 1]);
+            V::store_some(to.add(last), mask, sums[N - 1]);
         }
-        let to = sum.as_mut_ptr().cast::<V::Element>();
-        for (j, &sum) in sums[..N - 1].iter().enumerate() {
-            V::store(to.add(j * V::LANES), sum);
-        }
-        V::store_some(to.add(last), mask, sums[N - 1]);
     }
-    len
 }
