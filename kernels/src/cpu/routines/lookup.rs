@@ -8,9 +8,12 @@ use jounce_ir::{Error, Kind, Result, ScatterMode};
 
 use super::number::Number;
 use super::operand::{Output, Source};
-use super::{Along, split};
+use super::{Along, prefetch, split};
 use crate::cpu::pool;
 use crate::layout::Layout;
+
+/// A table of up to so many bytes is likely to be cached, so prefetching would only cost time.
+const CACHED: usize = 1 << 20;
 
 /// A table per batch, whose rows are picked by indices.
 #[derive(Clone, Copy, Debug)]
@@ -72,13 +75,28 @@ impl Lookup {
     }
 
     /// Calls `visit` with each position in `range` and the row, among those of all batches, that
-    /// the index there picks.
+    /// the index there picks. The rows to come are prefetched, if they are among the `rows` that
+    /// start at `first`.
     #[inline]
-    fn each(&self, indices: &[i64], range: Range<usize>, mut visit: impl FnMut(usize, usize)) {
-        let len = self.table.len;
+    fn each<T>(
+        &self,
+        indices: &[i64],
+        range: Range<usize>,
+        (first, rows): (*const T, &Range<usize>),
+        mut visit: impl FnMut(usize, usize),
+    ) {
+        let Along { len, inner: width, .. } = self.table;
+        let is_cached = len * width * size_of::<T>() <= CACHED;
+        let distance = if is_cached { indices.len() } else { prefetch::distance::<T>(width) };
         self.each_batch(indices, range, |start, batch, indices| {
-            for (position, &index) in (start..).zip(indices) {
-                visit(position, batch * len + wrap(index, len));
+            let row = |index| batch * len + wrap(index, len);
+            for (i, &index) in indices.iter().enumerate() {
+                if let Some(&upcoming) = indices.get(i + distance) {
+                    // Another thread's row must stay in that thread's cache.
+                    let upcoming = row(upcoming).clamp(rows.start, rows.end - 1) - rows.start;
+                    prefetch::row(first.wrapping_add(upcoming * width), width);
+                }
+                visit(start + i, row(index));
             }
         });
     }
@@ -114,7 +132,8 @@ impl Lookup {
                     }
                 });
             }
-            self.each(indices, range, |i, row| {
+            let rows = 0..self.table.outer * self.table.len;
+            self.each(indices, range, (table.as_ptr(), &rows), |i, row| {
                 let target = &mut output[(i - first) * width..][..width];
                 Source::Dense(table).copy_to(row * width, target);
             });
@@ -203,7 +222,7 @@ impl Lookup {
                     }
                 });
             }
-            self.each(indices, range, |i, row| {
+            self.each(indices, range, (output.as_ptr(), &rows), |i, row| {
                 if rows.contains(&row) {
                     let targets = &mut output[(row - rows.start) * width..][..width];
                     updates.zip(i * width, targets, |old, update| *old = combine(*old, update));
