@@ -66,6 +66,15 @@ impl Algebra {
         let (z, negate) = self.unsigned(z);
         let conjugate = match self.operand_of(z, |op| *op == CONJ) {
             Some(inner) => inner,
+            // A product reads a transposed row-sparse matrix in place, if nothing comes between.
+            None if let Some(source) = self.operand_of(z, |op| matches!(op, Op::Permute(_)))
+                && self.storage(source).is_sparse()
+                && !self.storage(z).is_sparse() =>
+            {
+                let permute = self.producer(z).expect("it is a permutation").op.clone();
+                let conjugate = self.conj(source)?;
+                self.emit(permute, &[conjugate])?
+            }
             None => self.emit(CONJ, &[z])?,
         };
         Ok(self.neg_if(negate, conjugate))

@@ -91,7 +91,10 @@ impl Transposer<'_> {
         let first = self.g.ty(x[0]).clone();
         let needs_dense = matches!(
             node.op,
-            Op::Reduce(..) | Op::Recurrence { .. } | Op::Gather { .. } | Op::Scatter { .. }
+            Op::Reduce(..)
+                | Op::Recurrence { .. }
+                | Op::Gather { .. }
+                | Op::Scatter { mode: ScatterMode::Set, .. }
         );
         let c = if needs_dense { self.g.dense(c)? } else { c };
         match node.op {
@@ -148,7 +151,7 @@ impl Transposer<'_> {
             }
             Op::Scatter { batch, mode: ScatterMode::Add } => {
                 self.give(x[0], |_| Ok(c))?;
-                self.give(x[2], |g| g.emit(Op::Gather { batch }, &[c, x[1]]))
+                self.give_moved(x[2], c, |g, c| g.emit(Op::Gather { batch }, &[c, x[1]]))
             }
             Op::Scatter { batch, mode: ScatterMode::Set } => {
                 self.give(x[0], |g| {
