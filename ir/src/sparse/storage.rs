@@ -60,6 +60,14 @@ impl Storage {
 }
 
 /// The storage of an op's result, given its well-typed operands and its shape.
+///
+/// An op with a sparse operand and a dense result makes the operand dense, which is a
+/// [fallback](super::Fallback). These do not: a sum over any axes, the sum or difference of a
+/// sparse and a dense array, a gather of rows from a row-sparse array, a conversion, and a
+/// product of two matrices of which one is dense, where the other may also be the transpose of a
+/// row-sparse one. Of two sparse factors only the right falls back, and not even that in csr or
+/// csc times row-sparse. Nor does any op whose result is needed only on a pattern, if it can be
+/// computed there.
 pub(crate) fn storage_of(op: &Op, operands: &[&Type], shape: &Shape) -> Storage {
     use Storage::{Csc, Csr, Dense, RowSparse};
     let first = operands.first().map_or(Dense, |x| x.storage);

@@ -16,7 +16,8 @@ fn count(graph: &Graph, op: &str) -> usize {
 
 #[test]
 fn only_sparse_graphs_are_lowered() {
-    let named = parse("x = input f32[n]; y = call x {; p = input f32[n]; q = neg p; return q; }; return y");
+    let named =
+        parse("x = input f32[n]; y = call x {; p = input f32[n]; q = neg p; return q; }; return y");
     assert!(lower_sparse(&named).unwrap().is_none());
     let inside = "x = input f32[2,2]; y = call x {; p = input f32[2,2]
                   s = to_storage p storage=csr; q = reduce_sum s axes=[0]; return q; }; return y";
@@ -32,7 +33,8 @@ fn derivatives_build_no_dense_matrix() {
          return r u v",
     );
     for _ in 0..3 {
-        assert_eq!(large(&graph, 900 * 1000), [""; 0]);
+        // A dense cotangent is an input, which is read through a reshape.
+        assert!(large(&graph, 900 * 1000).iter().all(|&op| op == "reshape"));
         graph = gradients(&graph);
     }
 }

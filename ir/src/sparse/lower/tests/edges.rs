@@ -20,7 +20,11 @@ fn parts_that_are_not_canonical_are_refused() {
         (&[1, 3, 0], &[0, 4, 3], "indptr[2] is 3, but indptr must never decrease"),
         (&[1, 3, 0], &[0, 2, 2], "indptr[2] is 2, but indptr must end at the number of entries"),
         (&[1, 4, 0], &[0, 2, 3], "indices[1] is 4, which is out of range for an axis of length 4"),
-        (&[1, 2, -1], &[0, 2, 3], "indices[2] is -1, which is out of range for an axis of length 4"),
+        (
+            &[1, 2, -1],
+            &[0, 2, 3],
+            "indices[2] is -1, which is out of range for an axis of length 4",
+        ),
         (&[1, 1, 0], &[0, 2, 3], "indices[1] is 1, but indices must rise strictly within each row"),
     ] {
         assert_eq!(cause(text, &parts(indices, indptr)), want);
@@ -59,7 +63,8 @@ fn an_absent_entry_takes_no_part_in_a_product() {
             let product = Tensor::new(&[2, 1], &[0f32, 6.0]);
             assert_eq!(run(&graph, &[a.clone(), b.clone()]), [product.clone(), product]);
             if matches!(right, "row_sparse" | "") {
-                let dot = "t = permute a [1,0]; p = matmul t b; u = permute b [1,0]; q = matmul u a";
+                let dot =
+                    "t = permute a [1,0]; p = matmul t b; u = permute b [1,0]; q = matmul u a";
                 let wanted = if left == "row_sparse" || right.is_empty() { "p q" } else { "p" };
                 let graph = parse(&format!("{inputs}; {dot}; return {wanted}"));
                 let dots = run(&graph, &[a.clone(), b.clone()]);

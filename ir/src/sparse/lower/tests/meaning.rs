@@ -58,7 +58,11 @@ fn products_of_each_pair_of_storages() {
         check(graphs((&ANY, &format!("f64{a}")), (&ANY, &format!("f64{b}")), body), 1, 0);
     }
     let only_dense = "p = matmul a b; d = to_storage p storage=dense; return d";
-    check(graphs((&["csc"], "bf16[4,3]"), (&["dense", "row_sparse"], "bf16[3,2]"), only_dense), 0, 1);
+    check(
+        graphs((&["csc"], "bf16[4,3]"), (&["dense", "row_sparse"], "bf16[3,2]"), only_dense),
+        0,
+        1,
+    );
 }
 
 #[test]

@@ -24,7 +24,9 @@ fn lowered(graph: &Graph) -> Lowered {
     assert_eq!(dense.constraints(), [], "{dense}");
     for node in dense.nodes() {
         let ty = dense.ty(node.result());
-        assert!(ty.storage == Storage::Dense && ty.shape.iter().skip(1).all(|d| d.fixed().is_some()));
+        assert!(
+            ty.storage == Storage::Dense && ty.shape.iter().skip(1).all(|d| d.fixed().is_some())
+        );
     }
     lowered
 }
@@ -80,7 +82,8 @@ fn flattened(b: &mut Builder, x: Value, coordinates: &[Value]) -> (Value, Value)
     let &[rows, columns] = coordinates else { return (x, coordinates[0]) };
     let (shape, list) = (b.ty(x).shape.clone(), b.ty(rows).shape.clone());
     let width = b.full(shape[1].as_int().unwrap().into(), &list);
-    let (firsts, columns) = (b.binary(Binary::Mul, rows, width), b.binary(Binary::Mod, columns, width));
+    let (firsts, columns) =
+        (b.binary(Binary::Mul, rows, width), b.binary(Binary::Mod, columns, width));
     let flat = b.apply(Op::Reshape(Shape::from_iter([shape.elements()])), &[x]);
     (flat, b.binary(Binary::Add, firsts, columns))
 }
@@ -94,7 +97,8 @@ fn random_array(ty: &Type, density: f64, rng: &mut Rng) -> Tensor {
         if i.is_multiple_of(run) && ty.storage.is_sparse() {
             stored = rng.f64() < density;
         }
-        let mut number = || f64::from(u8::from(stored)) * [-2.0, -1.0, 1.0, 2.0, 3.0][rng.usize(..5)];
+        let mut number =
+            || f64::from(u8::from(stored)) * [-2.0, -1.0, 1.0, 2.0, 3.0][rng.usize(..5)];
         match ty.dtype {
             DType::I64 => Scalar::new(rng.i64(-3..3)),
             dtype if dtype.is_complex() => Scalar::from_parts([number().into(), number().into()]),
@@ -144,7 +148,8 @@ fn from_parts(parts: &mut impl Iterator<Item = Tensor>, ty: &Type) -> Tensor {
     if ty.storage == Storage::Dense {
         return values;
     }
-    let mut next = || parts.next().unwrap().iter().map(|i| i.to::<i64>() as usize).collect::<Vec<_>>();
+    let mut next =
+        || parts.next().unwrap().iter().map(|i| i.to::<i64>() as usize).collect::<Vec<_>>();
     let (indices, lines) = (next(), lines(ty));
     let indptr = if ty.storage.is_compressed() { next() } else { vec![0, indices.len()] };
     assert_eq!((indptr.len(), indptr[0]), (lines.len() + 1, 0));
