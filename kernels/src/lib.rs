@@ -4,6 +4,7 @@
 
 mod buffer;
 mod cpu;
+mod dense;
 mod device;
 mod fusion;
 mod gpu;
@@ -14,6 +15,8 @@ mod math;
 mod memory;
 mod program;
 mod ptx;
+mod room;
+mod stages;
 mod wgsl;
 mod widen;
 

@@ -198,7 +198,18 @@ impl Buffer {
     /// Whether no other handle shares the bytes.
     #[inline]
     fn is_unique(&mut self) -> bool {
-        self.block.header().handles.load(Ordering::Acquire) == 1
+        self.handles() == 1
+    }
+
+    /// How many handles share the bytes.
+    #[inline]
+    pub(crate) fn handles(&self) -> usize {
+        self.block.header().handles.load(Ordering::Acquire)
+    }
+
+    /// Whether the two are handles to the same bytes.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        self.as_ptr() == other.as_ptr()
     }
 }
 

@@ -111,7 +111,7 @@ impl KernelStep {
 
         let rows: usize = outer.iter().product();
         let work = (rows * kernel.row_len()).saturating_mul(kernel.cost());
-        let parts = (work / MIN_WORK_PER_THREAD).clamp(1, pool::threads().min(rows));
+        let parts = (work / MIN_WORK_PER_THREAD).clamp(1, pool::threads().min(rows.max(1)));
         let block =
             if kernel.inner.is_empty() { 2 * MAX_TERMS * compiled.lanes } else { MAX_TERMS };
         let sets = 2 + rows.div_ceil(block).next_power_of_two().ilog2() as usize;

@@ -1,11 +1,11 @@
-//! From a graph to steps that the CPU runs.
+//! From a plan to steps that the CPU runs.
 
 #![allow(unsafe_code)] // Hands the addresses of checked buffers to kernels and routines.
 
 use std::fmt::Write;
 use std::sync::Arc;
 
-use jounce_ir::{Error, Graph, Origin, Result};
+use jounce_ir::{Error, Origin, Result};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
@@ -13,13 +13,11 @@ use super::generator::Generator;
 use super::launch::{Address, KernelStep};
 use super::routines::Routine;
 use crate::Buffer;
-use crate::fusion;
+use crate::fusion::{self, Plan};
 use crate::memory::{self, ALIGN, Home, Interface, Memory, Uses};
-use crate::widen::widen_halves;
 
 /// The machine code of a program.
 pub struct Code {
-    graph: Graph,
     steps: Vec<Step>,
     /// The bytes of temporaries, and of those with the kernels' workspace after them.
     arena: usize,
@@ -45,13 +43,10 @@ fn padded(bytes: usize) -> usize {
 }
 
 impl Code {
-    /// Compiles a simplified graph with concrete shapes.
-    pub fn new(graph: Graph, generator: Generator) -> Result<(Self, Interface)> {
+    pub fn new(plan: Plan, generator: Generator) -> Result<(Self, Interface)> {
         if !generator.available() {
             return Err(Error::new("compile", format!("this CPU cannot run {generator:?} code")));
         }
-        let graph = widen_halves(graph, |_| false);
-        let plan = fusion::fuse(&graph, Routine::accepts);
         let uses = Uses::of(&plan);
         let can_fault =
             |step: &_| matches!(step, fusion::Step::Routine { op, .. } if op.can_fault());
@@ -74,7 +69,7 @@ impl Code {
         let workspace = steps.iter().filter_map(Step::kernel).map(KernelStep::workspace).max();
         let arena = arenas.first().copied().unwrap_or(0);
         let memory = arena.saturating_add(workspace.unwrap_or(0));
-        Ok((Self { graph, steps, arena, memory }, interface))
+        Ok((Self { steps, arena, memory }, interface))
     }
 
     /// Fills `results` from `inputs`.
@@ -98,8 +93,9 @@ impl Code {
         Ok(())
     }
 
-    pub fn graph(&self) -> &Graph {
-        &self.graph
+    /// The bytes that a run needs beside its inputs and results.
+    pub fn scratch(&self) -> usize {
+        self.memory
     }
 
     pub fn kernel_count(&self) -> usize {

@@ -14,14 +14,14 @@ mod tasks;
 mod tests;
 mod unroll;
 
-use jounce_ir::{DType, Graph, Op, Origin, split_complex};
+use jounce_ir::{DType, Graph, Op, Origin, Reduction, split_complex};
 use smallvec::SmallVec;
 
-use crate::kernel::Kernel;
+use crate::kernel::{Inst, Kernel};
 use crate::layout::{Layout, Sizes};
 
 /// What a program does, in order, on arrays that have no addresses yet.
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
     /// The bytes in each array. The graph's inputs come first.
     pub arrays: Vec<usize>,
@@ -34,7 +34,7 @@ pub struct Plan {
 }
 
 /// One unit of work.
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Step {
     /// Generated code.
     Kernel(Launch),
@@ -44,7 +44,7 @@ pub enum Step {
         op: Op,
         /// The array that each operand lies in, and how.
         operands: Vec<(usize, DType, Layout)>,
-        /// The array that it fills.
+        /// The array that it fills. A scatter works in place if this is its table.
         result: usize,
         /// Whom to blame for a fault.
         origin: Option<Origin>,
@@ -52,7 +52,7 @@ pub enum Step {
 }
 
 /// A kernel with its arguments.
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Launch {
     /// The code.
     pub kernel: Kernel,
@@ -83,6 +83,16 @@ pub fn fuse(graph: &Graph, accepts: Accepts) -> Plan {
     let mut tasks = tasks::lower(split_complex(graph).as_ref().unwrap_or(graph), accepts);
     let groups = group::group(&mut tasks);
     extract::extract(&tasks, &groups)
+}
+
+impl Launch {
+    /// The ports that rows are combined into, and how.
+    pub fn totals(&self) -> impl Iterator<Item = (usize, Reduction)> {
+        self.kernel.body.iter().filter_map(|inst| match *inst {
+            Inst::Accumulate { op, port, .. } => Some((port, op)),
+            _ => None,
+        })
+    }
 }
 
 impl Step {

@@ -4,7 +4,7 @@
 //! index of each node that can fault, and the host judges those after the launch.
 
 use jounce_ir::{
-    Axes, Builder, Error, Graph, Node, Op, Origin, Reduction, Result, Shape, Value, simplify,
+    Axes, Builder, Dim, Error, Graph, Node, Op, Origin, Reduction, Result, Shape, Value, simplify,
 };
 use smallvec::smallvec;
 
@@ -13,10 +13,12 @@ pub struct Check {
     op: &'static str,
     origin: Option<Origin>,
     /// The length of the axis.
-    size: usize,
-    /// For the start of a window, the distance to its last entry. Other indices may count from
-    /// the end.
-    reach: Option<i64>,
+    size: Dim,
+    /// How many entries the indices pick. With none, nothing is out of range.
+    count: Dim,
+    /// For the start of a window, the step between its entries. Other indices may count from the
+    /// end.
+    step: Option<i64>,
 }
 
 /// Returns the checks that a simplified graph needs. If there are any, the graph gets a last
@@ -43,7 +45,10 @@ pub fn add_checks(graph: Graph) -> (Graph, Vec<Check>) {
 /// The error of the first check that fails, given the output that [`add_checks`] added.
 pub fn judge(checks: &[Check], bounds: &[[i64; 2]]) -> Result<()> {
     checks.iter().zip(bounds).try_for_each(|(check, &bounds)| match check.stray(bounds) {
-        Some(index) => Err(Error::index_out_of_range(check.op, index, check.size).at(check.origin)),
+        Some(index) => {
+            let size = number(&check.size) as usize;
+            Err(Error::index_out_of_range(check.op, index, size).at(check.origin))
+        }
         None => Ok(()),
     })
 }
@@ -51,45 +56,68 @@ pub fn judge(checks: &[Check], bounds: &[[i64; 2]]) -> Result<()> {
 impl Check {
     /// The check of a node, unless it cannot fault.
     fn of(graph: &Graph, node: &Node) -> Option<Self> {
-        let size = |value, axis: usize| graph.ty(value).shape[axis].fixed();
-        let (x, result) = (*node.operands.first()?, node.result());
-        let window = |part, axis, step: i64| {
-            Some(step.saturating_mul(size(part, axis)?.checked_sub(1)? as i64))
-        };
-        let (size, reach) = match node.op {
-            Op::Gather { batch } | Op::Scatter { batch, .. } => (size(x, batch)?, None),
-            Op::Slice { axis, step, .. } => (size(x, axis)?, Some(window(result, axis, step)?)),
-            Op::Pad { axis, step, .. } => (size(result, axis)?, Some(window(x, axis, step)?)),
+        let size = |value, axis: usize| graph.ty(value).shape[axis].clone();
+        let (&[x, indices, ..], result) = (&node.operands[..], node.result()) else { return None };
+        let (size, count, step) = match node.op {
+            Op::Gather { batch } | Op::Scatter { batch, .. } => {
+                (size(x, batch), graph.ty(indices).shape.elements(), None)
+            }
+            Op::Slice { axis, step, .. } => (size(x, axis), size(result, axis), Some(step)),
+            Op::Pad { axis, step, .. } => (size(result, axis), size(x, axis), Some(step)),
             _ => return None,
         };
-        let (check, indices) =
-            (Self { op: node.op.name(), origin: node.origin, size, reach }, node.operands[1]);
-        let is_safe = graph.ty(indices).shape.elements().fixed() == Some(0)
-            || known_bounds(graph, indices).is_some_and(|bounds| check.stray(bounds).is_none());
+        let check = Self { op: node.op.name(), origin: node.origin, size, count, step };
+        let is_safe = check.count.fixed() == Some(0)
+            || known_bounds(graph, indices).is_some_and(|bounds| check.always_holds(bounds));
         (!is_safe).then_some(check)
+    }
+
+    /// The check with each of its dimensions replaced.
+    pub fn map_dims(&self, map: &impl Fn(&Dim) -> Dim) -> Self {
+        Self { size: map(&self.size), count: map(&self.count), ..*self }
+    }
+
+    /// For a window, the distance from its first entry to its last.
+    fn reach(&self) -> Option<Dim> {
+        Some(&Dim::int(self.step?) * &(&self.count - &Dim::int(1)))
+    }
+
+    /// Whether indices within these bounds are in range, whatever the sizes are.
+    fn always_holds(&self, [least, greatest]: [Dim; 2]) -> bool {
+        let (low, high) = match self.reach() {
+            Some(reach) if self.step > Some(0) => (least, &greatest + &reach),
+            Some(reach) => (&least + &reach, greatest),
+            None => (&least + &self.size, greatest),
+        };
+        low.never_negative() && (&(&self.size - &high) - &Dim::int(1)).never_negative()
     }
 
     /// An index that is out of range, given the least and the greatest.
     fn stray(&self, [least, greatest]: [i64; 2]) -> Option<i64> {
-        let size = self.size as i64;
-        let (ends, range) = match self.reach {
-            Some(reach) => ([least, greatest.saturating_add(reach)], 0..size),
+        let size = number(&self.size);
+        let (ends, range) = match self.reach() {
+            Some(reach) => ([least, greatest.saturating_add(number(&reach))], 0..size),
             None => ([greatest, least], -size..size),
         };
-        ends.into_iter().find(|end| !range.contains(end))
+        ends.into_iter().find(|end| number(&self.count) > 0 && !range.contains(end))
     }
 }
 
+fn number(dim: &Dim) -> i64 {
+    dim.as_int().expect("the sizes of a run are numbers")
+}
+
 /// Bounds on some indices that hold whatever the inputs are. They spare a program its wait.
-fn known_bounds(graph: &Graph, indices: Value) -> Option<[i64; 2]> {
+fn known_bounds(graph: &Graph, indices: Value) -> Option<[Dim; 2]> {
     let node = graph.producer(beneath_views(graph, indices))?;
     let count = match &node.op {
-        Op::Const(index) => return Some([index.to(); 2]),
+        Op::Const(index) => return Some([(); 2].map(|()| Dim::int(index.to()))),
+        Op::Size(index) => return Some([index.clone(), index.clone()]),
         Op::Iota(len) => len,
         Op::Argsort { .. } => graph.ty(node.operands[0]).shape.last()?,
         _ => return None,
     };
-    Some([0, count.fixed()? as i64 - 1])
+    Some([Dim::int(0), count - &Dim::int(1)])
 }
 
 /// The array whose elements `value` only repeats or rearranges.

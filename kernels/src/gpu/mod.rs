@@ -2,7 +2,7 @@
 
 pub mod backend;
 pub mod builder;
-mod checks;
+pub mod checks;
 pub mod draft;
 pub mod program;
 mod schedule;

@@ -13,9 +13,8 @@ use crate::buffer::{Buffer, Lease};
 use crate::device::Gpu;
 use crate::fusion::{self, Launch, Plan, Step};
 use crate::memory::{self, Home, Interface, Memory, Uses};
-use crate::program::concrete;
 use crate::widen::widen_halves;
-use crate::{ptx, wgsl};
+use crate::{program, ptx, stages, wgsl};
 
 /// Commands that share a place cannot run side by side, which small ones gain much from.
 const REUSE_FROM: usize = 32 << 20;
@@ -29,26 +28,45 @@ pub enum Target {
     Wgsl,
 }
 
-/// The source text of all the kernels of a graph with concrete shapes. It needs no device.
-pub fn emit(graph: &Graph, target: Target) -> Result<String> {
-    let graph = concrete(graph)?;
+/// The source text of all the kernels of a graph, at typical counts of entries if it has sparse
+/// values. It needs no device.
+pub fn emit(source: &Graph, target: Target) -> Result<String> {
+    let graph = program::lower(source)?.graph;
+    let graphs = if stages::are_needed(source, &graph) {
+        stages::samples(source, &graph)?
+    } else {
+        vec![graph]
+    };
+    let (limits, device) = match target {
+        Target::Ptx => (ptx::portable_limits(), "PTX"),
+        Target::Wgsl => (wgsl::portable_limits(), "WGSL"),
+    };
+    let lower = |graph| Ok(Lowered::of_graph(graph, &limits, device)?.0);
+    let stages = graphs.into_iter().map(lower).collect::<Result<Vec<_>>>()?.into_iter();
     match target {
-        Target::Ptx => {
-            Ok(ptx::text(&Lowered::new(graph, &ptx::portable_limits(), "PTX")?.0.commands))
-        }
-        Target::Wgsl => {
-            let (lowered, _) = Lowered::new(graph, &wgsl::portable_limits(), "WGSL")?;
-            wgsl::text(&lowered.commands, &lowered.places)
-        }
+        Target::Ptx => Ok(ptx::text(&stages.flat_map(|stage| stage.commands).collect::<Vec<_>>())),
+        Target::Wgsl => stages.map(|stage| wgsl::text(&stage.commands, &stage.places)).collect(),
     }
 }
 
-/// A graph as commands, with a place for each array.
+/// Rewrites a simplified graph into what a device computes, and returns the checks that it needs.
+pub fn adapt(graph: Graph, limits: &Limits, device: &str) -> Result<(Graph, Vec<Check>)> {
+    let graph = widen_halves(graph, |op| limits.tensor_cores && *op == Op::Matmul);
+    let (graph, checks) = checks::add_checks(graph);
+    require_dtypes(&graph, limits, device)?;
+    Ok((graph, checks))
+}
+
+/// Strides cost a GPU next to nothing, so every routine reads its operands where they lie.
+pub fn fuse(graph: &Graph) -> Plan {
+    fusion::fuse(graph, |_, _, _| true)
+}
+
+/// A plan as commands, with a place for each array.
 ///
 /// A run's allocations are the inputs, the results, the bounds for the checks if there are any,
 /// and then the arenas.
 struct Lowered {
-    graph: Graph,
     plan: Plan,
     commands: Vec<Command>,
     places: Vec<Place>,
@@ -60,13 +78,18 @@ struct Lowered {
 }
 
 impl Lowered {
-    fn new(graph: Graph, limits: &Limits, device: &str) -> Result<(Self, Interface)> {
-        let graph = widen_halves(graph, |op| limits.tensor_cores && *op == Op::Matmul);
-        let outputs = graph.outputs().len();
-        let (graph, checks) = checks::add_checks(graph);
-        require_dtypes(&graph, limits, device)?;
-        // Strides cost a GPU next to nothing, so every routine reads its operands where they lie.
-        let plan = fusion::fuse(&graph, |_, _, _| true);
+    fn of_graph(graph: Graph, limits: &Limits, device: &str) -> Result<(Self, Interface)> {
+        let (graph, checks) = adapt(graph, limits, device)?;
+        Self::new(fuse(&graph), checks, limits, device)
+    }
+
+    fn new(
+        plan: Plan,
+        checks: Vec<Check>,
+        limits: &Limits,
+        device: &str,
+    ) -> Result<(Self, Interface)> {
+        let outputs = plan.outputs.len() - usize::from(!checks.is_empty());
         require_room(&Uses::of(&plan), limits, device)?;
 
         let Script { arrays, commands, .. } = schedule::schedule(&plan, limits);
@@ -100,7 +123,7 @@ impl Lowered {
         let places = homes.iter().zip(&arrays).map(place).collect();
         let bounds = interface.outputs.get(outputs).map(|&home| locate(home).0);
         let scratch = [interface.keep_outputs(outputs), arenas].concat();
-        Ok((Self { graph, plan, commands, places, scratch, checks, bounds }, interface))
+        Ok((Self { plan, commands, places, scratch, checks, bounds }, interface))
     }
 }
 
@@ -159,10 +182,9 @@ pub struct Code {
 }
 
 impl Code {
-    /// Compiles a simplified graph with concrete shapes.
-    pub fn new(graph: Graph, gpu: &'static Gpu) -> Result<(Self, Interface)> {
+    pub fn new(plan: Plan, checks: Vec<Check>, gpu: &'static Gpu) -> Result<(Self, Interface)> {
         let (lowered, interface) =
-            Lowered::new(graph, gpu.backend.limits(), &gpu.device.to_string())?;
+            Lowered::new(plan, checks, gpu.backend.limits(), &gpu.device.to_string())?;
         let Lowered { commands, places, .. } = &lowered;
         let executable = (!commands.is_empty()).then(|| gpu.backend.prepare(commands, places));
         Ok((Self { gpu, executable: executable.transpose()?, lowered }, interface))
@@ -187,8 +209,9 @@ impl Code {
         checks::judge(checks, &found)
     }
 
-    pub fn graph(&self) -> &Graph {
-        &self.lowered.graph
+    /// The bytes that a run needs beside its inputs and results.
+    pub fn scratch(&self) -> usize {
+        self.lowered.scratch.iter().sum()
     }
 
     pub fn kernel_count(&self) -> usize {
@@ -229,7 +252,7 @@ mod tests {
     use super::*;
 
     fn lower(text: &str, limits: &Limits) -> Result<(Lowered, Interface)> {
-        Lowered::new(concrete(&text.parse().unwrap())?, limits, "toy")
+        Lowered::of_graph(jounce_ir::simplify(&text.parse().unwrap()), limits, "toy")
     }
 
     #[test]

@@ -140,22 +140,26 @@ impl Lookup {
         });
     }
 
-    pub fn scatter<T: Number>(
+    /// Without a table, the output holds it already.
+    ///
+    /// # Safety
+    /// In that case the output must be initialised.
+    pub unsafe fn scatter<T: Number>(
         &self,
         mode: ScatterMode,
-        table: Source<T>,
+        table: Option<Source<T>>,
         indices: &[i64],
         updates: Source<T>,
         output: &mut Output<T>,
     ) {
         let is_histogram =
             self.table.elements() == self.table.len && indices.len() >= 16 * output.len();
-        match mode {
-            ScatterMode::Add if is_histogram && T::DTYPE.kind() == Kind::Int => {
+        match (mode, table) {
+            (ScatterMode::Add, Some(table)) if is_histogram && T::DTYPE.kind() == Kind::Int => {
                 Self::histogram(table, indices, updates, output);
             }
-            ScatterMode::Add => self.merge(table, indices, updates, output, T::plus),
-            ScatterMode::Set => self.merge(table, indices, updates, output, |_, update| update),
+            (ScatterMode::Add, _) => self.merge(table, indices, updates, output, T::plus),
+            (ScatterMode::Set, _) => self.merge(table, indices, updates, output, |_, new| new),
         }
     }
 
@@ -190,7 +194,7 @@ impl Lookup {
     /// So the bits do not depend on the number of threads.
     fn merge<T: Number>(
         &self,
-        table: Source<T>,
+        table: Option<Source<T>>,
         indices: &[i64],
         updates: Source<T>,
         output: &mut Output<T>,
@@ -200,10 +204,14 @@ impl Lookup {
         // Threads that share a batch all read its indices, which costs more than short rows do.
         let shared = outer == 1 && width < 32;
         let updating = split::moving::<T>(indices.len(), width);
-        let copying = split::moving::<T>(1, output.len());
+        let copying = table.map_or(0, |_| split::moving::<T>(1, output.len()));
         let cycles = if shared { copying.saturating_sub(4 * updating) } else { copying + updating };
         split::by_rows(output, width, cycles, |rows, output| {
-            let output = table.copy_to(rows.start * width, output);
+            let output = match table {
+                Some(table) => table.copy_to(rows.start * width, output),
+                // SAFETY: the promise of the caller of `scatter`.
+                None => unsafe { output.assume_init_mut() },
+            };
             let range = rows.start / len * self.per_batch..rows.end.div_ceil(len) * self.per_batch;
             if width == 1 {
                 return self.each_batch(indices, range, |start, batch, indices| {

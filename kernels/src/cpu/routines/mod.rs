@@ -113,7 +113,8 @@ impl Routine {
     /// # Safety
     ///
     /// Each operand must point at the first element of an aligned array with the planned dtype and
-    /// layout. `result` must have room for the contiguous result, and overlap no operand.
+    /// layout. `result` must have room for the contiguous result, and overlap no operand. Only a
+    /// scatter's may be its contiguous table, of which just the rows that change are written.
     pub unsafe fn run(&self, operands: &[*const u8], result: *mut u8) -> Result<()> {
         // SAFETY: the caller's promise, for the planned dtype.
         with_element!(self.dtype, T => unsafe { self.run_as::<T>(operands, result.cast()) })
@@ -140,7 +141,8 @@ impl Routine {
                 Plan::Scatter(lookup, mode, [table, updates]) => {
                     let indices = operand::dense(second.cast(), lookup.stored_indices());
                     lookup.check(self.name, indices)?;
-                    let (table, updates) = (table.at(first), updates.at(operands[2].cast()));
+                    let table = (first != result).then(|| table.at(first));
+                    let updates = updates.at(operands[2].cast());
                     let result = output(result, lookup.table.elements());
                     lookup.scatter(*mode, table, indices, updates, result);
                 }

@@ -122,6 +122,21 @@ pub fn schedule(script: &mut Script, launch: &Launch) {
     }
 }
 
+/// With no rows, all that a kernel does is to leave each total at its identity.
+pub fn schedule_empty(script: &mut Script, launch: &Launch) {
+    for (port, op) in launch.totals() {
+        let (dtype, array) = (launch.kernel.ports[port].dtype, launch.bindings[port].array);
+        let len = script.arrays[array.expect("a result is an array")] / dtype.size();
+        let kernel = Kernel {
+            ports: vec![Port { dtype, strides: smallvec![1] }],
+            body: vec![Inst::Const(op.identity(dtype)), Inst::Store { port: 0, value: 0 }],
+            ..Kernel::default()
+        };
+        let bindings = vec![Binding { array, offset: 0, strides: smallvec![1] }];
+        schedule(script, &Launch { kernel, outer: smallvec![len], bindings });
+    }
+}
+
 /// A kernel that combines `count` partial results of `len` elements, for any number of results.
 struct Merge {
     launch: Launch,

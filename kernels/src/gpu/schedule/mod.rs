@@ -27,6 +27,9 @@ pub fn schedule<'a>(plan: &Plan, limits: &'a Limits) -> Script<'a> {
     for (index, step) in plan.steps.iter().enumerate() {
         match step {
             _ if epilogues.schedule(&mut script, index) => {}
+            Step::Kernel(launch) if launch.outer.contains(&0) => {
+                kernel::schedule_empty(&mut script, launch);
+            }
             Step::Kernel(launch) => kernel::schedule(&mut script, launch),
             Step::Routine { result, .. } if plan.arrays[*result] == 0 => {}
             Step::Routine { op: Op::Matmul, operands, result, .. } => {

@@ -1,0 +1,200 @@
+//! Programs that the host drives: a list of stages over a table of buffers and a table of sizes.
+//!
+//! 1. [`host`] takes out of a graph the steps that the host has a part in.
+//! 2. [`partition`] groups the rest into graphs that have named sizes and graphs that have none.
+//! 3. [`varying`] plans each of the former once, for all sizes.
+//! 4. [`run`] goes through the list.
+
+mod affine;
+mod expand;
+mod host;
+mod partition;
+mod patch;
+mod ports;
+mod run;
+mod varying;
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use jounce_ir::{Entries, Graph, Op, Origin, Result, Shape, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::dense::{Dense, Processor};
+use crate::{Device, Dump};
+use host::Action;
+use partition::{Job, Part};
+use patch::Patch;
+use ports::{Names, Ports};
+use varying::Varying;
+
+/// The stages of a program.
+pub struct Staged {
+    device: Device,
+    graph: Graph,
+    ports: Ports,
+    stages: Vec<Stage>,
+    /// The lengths of the two tables. The first slots hold the parts of the inputs.
+    slots: usize,
+    sizes: usize,
+    /// The slot of each part of each output.
+    outputs: Vec<usize>,
+    /// The inputs that a patch may write to.
+    patched: Vec<usize>,
+}
+
+struct Stage {
+    work: Work,
+    /// The slots that it reads, those that it fills, and those that nothing later reads.
+    operands: Vec<usize>,
+    results: Vec<usize>,
+    frees: Vec<usize>,
+    origin: Option<Origin>,
+}
+
+/// The operands of the host's steps are those of [`Action`]. `size` is a place in the table.
+enum Work {
+    Fixed(Box<Dense>),
+    Varying(Box<Varying>),
+    Patch(Patch),
+    Require(Arc<str>),
+    Nonzero { size: usize },
+    Distinct { bound: usize, size: usize },
+    Count { size: usize },
+}
+
+/// Whether it takes stages to run `graph`, which is `source` lowered and simplified.
+pub fn are_needed(source: &Graph, graph: &Graph) -> bool {
+    let mut ports = source.inputs().iter().chain(source.outputs());
+    let is_special = |op: &Op| match op {
+        Op::Entries(op) => matches!(op, Entries::Require(_) | Entries::TransposedProduct(_)),
+        _ => op.dims().iter().any(|dim| dim.as_int().is_none()),
+    };
+    ports.any(|&value| source.ty(value).storage.is_sparse())
+        || graph.inputs().iter().any(|&input| is_named(&graph.ty(input).shape))
+        || graph.nodes().iter().any(|node| is_special(&node.op) || defined_by(&node.op).is_some())
+        || !patch::find(source, graph).is_empty()
+}
+
+/// The graphs with concrete shapes that a GPU would run for these two, at typical sizes.
+pub fn samples(source: &Graph, graph: &Graph) -> Result<Vec<Graph>> {
+    Ports::new(source, graph, &mut Names::default())?;
+    let parts = partition::partition(&host::split(graph, &FxHashSet::default(), true));
+    let sample = |part: Part| match part.job {
+        Job::Fixed(graph) | Job::Varying(graph) => Some(varying::sample(&graph)),
+        Job::Host(..) => None,
+    };
+    parts.into_iter().filter_map(sample).collect()
+}
+
+fn is_named(shape: &Shape) -> bool {
+    shape.iter().any(|dim| dim.as_int().is_none())
+}
+
+/// The size that an op defines.
+fn defined_by(op: &Op) -> Option<&jounce_ir::Dim> {
+    match op {
+        Op::Entries(Entries::Nonzero { len } | Entries::Distinct { len, .. }) => Some(len),
+        _ => None,
+    }
+}
+
+impl Staged {
+    /// Compiles `graph`, which is `source` lowered and simplified.
+    pub fn new(source: &Graph, graph: Graph, processor: Processor) -> Result<Self> {
+        let (device, mut names) = (processor.device(), Names::default());
+        let ports = Ports::new(source, &graph, &mut names)?;
+        let (patched, chains): (Vec<_>, Vec<_>) = patch::find(source, &graph).into_iter().unzip();
+        let scatters = chains.into_iter().flatten().collect();
+        let split = host::split(&graph, &scatters, device != Device::CPU);
+
+        let mut table = FxHashMap::<Value, usize>::default();
+        let mut slots = |values: &[Value]| {
+            let slot = |&value: &Value| {
+                let next = table.len();
+                *table.entry(value).or_insert(next)
+            };
+            values.iter().map(slot).collect::<Vec<_>>()
+        };
+        slots(&split.graph.inputs()[..graph.inputs().len()]);
+        let mut stages = Vec::new();
+        for Part { job, operands, results } in partition::partition(&split) {
+            let origin = if let Job::Host(_, origin) = job { origin } else { None };
+            let work = Work::new(job, &mut names, processor)?;
+            let (operands, results) = (slots(&operands), slots(&results));
+            stages.push(Stage { work, operands, results, frees: Vec::new(), origin });
+        }
+        let outputs = slots(split.graph.outputs());
+
+        let mut read_later: FxHashSet<usize> = outputs.iter().copied().collect();
+        for stage in stages.iter_mut().rev() {
+            stage.frees.extend(stage.operands.iter().filter(|&&slot| read_later.insert(slot)));
+        }
+        let (slots, sizes) = (table.len(), names.len());
+        Ok(Self { device, graph, ports, stages, slots, sizes, outputs, patched })
+    }
+
+    /// The most bytes that a stage of fixed sizes holds at once.
+    pub fn footprint(&self) -> usize {
+        let footprint = |stage: &Stage| match &stage.work {
+            Work::Fixed(dense) => dense.footprint(),
+            Work::Varying(varying) => varying.footprint(),
+            _ => 0,
+        };
+        self.stages.iter().map(footprint).max().unwrap_or(0)
+    }
+
+    pub fn kernel_count(&self) -> usize {
+        let count = |stage: &Stage| match &stage.work {
+            Work::Fixed(dense) => dense.kernel_count(),
+            Work::Varying(varying) => varying.sample().map_or(0, |dense| dense.kernel_count()),
+            Work::Patch(_) => usize::from(self.device != Device::CPU),
+            _ => 0,
+        };
+        self.stages.iter().map(count).sum()
+    }
+
+    pub fn dump(&self) -> Dump {
+        let (mut kernels, mut code) = (String::new(), String::new());
+        for (i, Stage { work, operands, results, .. }) in self.stages.iter().enumerate() {
+            let (title, dump) = work.dump();
+            let _ = writeln!(kernels, "stage {i}: {title}, from {operands:?} to {results:?}");
+            if let Some(dump) = dump {
+                kernels += &dump.kernels;
+                let _ = write!(code, "stage {i}:\n{}", dump.code);
+            }
+        }
+        Dump { graph: self.graph.to_string(), kernels, code }
+    }
+}
+
+impl Work {
+    fn new(job: Job, names: &mut Names, processor: Processor) -> Result<Self> {
+        Ok(match job {
+            Job::Fixed(graph) => Self::Fixed(processor.compile(graph)?.into()),
+            Job::Varying(graph) => Self::Varying(Varying::new(graph, names, processor)?.into()),
+            Job::Host(action, _) => match action {
+                Action::Patch { op, table } => Self::Patch(Patch::new(&op, &table, processor)),
+                Action::Require(text) => Self::Require(text),
+                Action::Nonzero(len) => Self::Nonzero { size: names.define(&len)? },
+                Action::Distinct(len, bound) => Self::Distinct { bound, size: names.define(&len)? },
+                Action::Count(len) => Self::Count { size: names.define(&len)? },
+            },
+        })
+    }
+
+    /// What it does, and its code if it has any.
+    fn dump(&self) -> (String, Option<Dump>) {
+        match self {
+            Self::Fixed(dense) => ("fixed sizes".into(), Some(dense.dump())),
+            Self::Varying(varying) => {
+                (varying.to_string(), varying.sample().ok().map(|dense| dense.dump()))
+            }
+            Self::Patch(patch) => (patch.to_string(), None),
+            Self::Require(_) => ("require".into(), None),
+            Self::Nonzero { .. } => ("nonzero".into(), None),
+            Self::Distinct { .. } => ("distinct".into(), None),
+            Self::Count { .. } => ("read a count".into(), None),
+        }
+    }
+}

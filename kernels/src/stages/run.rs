@@ -1,0 +1,115 @@
+//! One run of a staged program.
+
+use jounce_ir::{Error, Result};
+use smallvec::{SmallVec, smallvec};
+
+use super::patch::Patch;
+use super::{Stage, Staged, Work};
+use crate::cpu::routines::entries;
+use crate::{Buffer, Buffers};
+
+struct Run<'a> {
+    slots: SmallVec<[Option<Buffer>; 32]>,
+    sizes: SmallVec<[Option<usize>; 8]>,
+    /// The buffers of the state that may be overwritten.
+    claimed: SmallVec<[&'a Buffer; 4]>,
+    /// What has been done to those: each patch with its table, indices and old rows.
+    journal: SmallVec<[(&'a Patch, &'a Buffer, [Buffer; 2]); 2]>,
+}
+
+impl Staged {
+    /// See [`Program::update`](crate::Program::update).
+    pub fn update(&self, state: &mut [Buffer], inputs: &[&Buffer]) -> Result<Buffers> {
+        let is_claimed = |&i: &usize| state.get_mut(i).is_some_and(|old| old.claim(self.device));
+        let claimed: SmallVec<[_; 4]> = self.patched.iter().copied().filter(is_claimed).collect();
+        let mut run = Run {
+            slots: SmallVec::with_capacity(self.slots),
+            sizes: smallvec![None; self.sizes],
+            claimed: claimed.iter().map(|&i| &state[i]).collect(),
+            journal: SmallVec::new(),
+        };
+        let outputs = self.execute(&mut run, state.iter().chain(inputs.iter().copied()));
+        if outputs.is_err() {
+            for (patch, table, [indices, old]) in run.journal.iter().rev() {
+                patch.restore([table, indices, old])?;
+            }
+        }
+        drop(run);
+        let mut outputs = outputs?.into_iter();
+        state.iter_mut().zip(&mut outputs).for_each(|(old, new)| *old = new);
+        Ok(outputs.collect())
+    }
+
+    fn execute<'a, 'b>(
+        &'a self,
+        run: &mut Run<'a>,
+        inputs: impl Iterator<Item = &'b Buffer> + Clone,
+    ) -> Result<Buffers> {
+        self.ports.open(inputs, &mut run.sizes, |part| {
+            run.slots.push(Some(part.on(self.device)?.clone()));
+            Ok(())
+        })?;
+        run.slots.resize(self.slots, None);
+        for stage in &self.stages {
+            let results = run.stage(stage).map_err(|error| error.at(stage.origin))?;
+            stage.frees.iter().for_each(|&slot| run.slots[slot] = None);
+            stage.results.iter().zip(results).for_each(|(&slot, new)| run.slots[slot] = Some(new));
+        }
+        self.ports.close(self.outputs.iter().map(|&slot| filled(&run.slots, slot).clone()))
+    }
+}
+
+fn filled(slots: &[Option<Buffer>], slot: usize) -> &Buffer {
+    slots[slot].as_ref().expect("a slot is full from its stage to its last reader")
+}
+
+impl<'a> Run<'a> {
+    fn stage(&mut self, stage: &'a Stage) -> Result<Buffers> {
+        let x: SmallVec<[_; 16]> =
+            stage.operands.iter().map(|&slot| filled(&self.slots, slot)).collect();
+        let mut define = |size: usize, list: Buffer| {
+            self.sizes[size] = Some(list.len() / size_of::<i64>());
+            Ok(smallvec![list])
+        };
+        match stage.work {
+            Work::Fixed(ref dense) => dense.run(&x),
+            Work::Varying(ref varying) => varying.run(&x, &self.sizes),
+            Work::Require(ref text) => require(text, &x).map(|()| smallvec![x[0].clone()]),
+            Work::Nonzero { size } => define(size, entries::nonzero(x[0].bytes()?)?),
+            Work::Distinct { bound, size } => {
+                define(size, entries::distinct(integers(x[0])?, bound)?)
+            }
+            Work::Count { size } => {
+                self.sizes[size] = Some(integers(x[0])?[0] as usize);
+                Ok(Buffers::new())
+            }
+            Work::Patch(ref patch) => {
+                let (table, operands) = (x[0], [x[0], x[1], x[2]]);
+                let owner = self.claimed.iter().find(|owner| owner.is(table));
+                let is_last_reader = stage.frees.contains(&stage.operands[0]);
+                if !is_last_reader || table.handles() > 1 + usize::from(owner.is_some()) {
+                    return Ok(smallvec![patch.copy(operands)?]);
+                }
+                let table = patch.overwrite(operands)?;
+                self.journal.extend(owner.map(|&o| (patch, o, [x[1].clone(), x[3].clone()])));
+                Ok(smallvec![table])
+            }
+        }
+    }
+}
+
+fn integers(buffer: &Buffer) -> Result<&[i64]> {
+    Ok(bytemuck::cast_slice(buffer.bytes()?))
+}
+
+/// Reports the first place at which a condition fails.
+fn require(text: &str, operands: &[&Buffer]) -> Result<()> {
+    let (holds, shown, summary) = (operands[1], operands[2], operands.get(3));
+    if !summary.unwrap_or(&holds).bytes()?.contains(&0) {
+        return Ok(());
+    }
+    let Some(at) = holds.bytes()?.iter().position(|&holds| holds == 0) else { return Ok(()) };
+    let value = integers(shown)?[at];
+    let cause = text.replace("{at}", &at.to_string()).replace("{value}", &value.to_string());
+    Err(Error::new("require", cause))
+}
