@@ -69,7 +69,10 @@ impl Attributes {
             }
             Op::Entries(Entries::Product | Entries::SampledProduct) => {}
             Op::Entries(
-                Entries::Nonzero { len } | Entries::Rows(len) | Entries::TransposedProduct(len),
+                Entries::Nonzero { len }
+                | Entries::Count(len)
+                | Entries::Rows(len)
+                | Entries::TransposedProduct(len),
             ) => a.len = Some(len),
             Op::Entries(Entries::Distinct { bound, len }) => {
                 (a.bound, a.len) = (Some(bound), Some(len));
@@ -124,6 +127,7 @@ impl Attributes {
             "extract" => Op::Sparse(Sparse::Extract(take!(storage))),
             "nonzero" => Op::Entries(Entries::Nonzero { len: take!(len) }),
             "distinct" => Op::Entries(Entries::Distinct { bound: take!(bound), len: take!(len) }),
+            "count" => Op::Entries(Entries::Count(take!(len))),
             "require" => Op::Entries(Entries::Require(take!(cause))),
             "entry_rows" => Op::Entries(Entries::Rows(take!(len))),
             "sparse_product" => Op::Entries(Entries::Product),

@@ -393,6 +393,7 @@ impl Op {
             | Self::Entries(
                 Entries::Nonzero { len }
                 | Entries::Distinct { len, .. }
+                | Entries::Count(len)
                 | Entries::Rows(len)
                 | Entries::TransposedProduct(len),
             )
@@ -415,6 +416,7 @@ impl Op {
             | Self::Entries(
                 Entries::Nonzero { len }
                 | Entries::Distinct { len, .. }
+                | Entries::Count(len)
                 | Entries::Rows(len)
                 | Entries::TransposedProduct(len),
             )

@@ -74,7 +74,10 @@ impl Rules<'_> {
         let list = |dtype, len: &Dim| Type::new(dtype, Shape::from_iter([len.clone()]));
         Ok(match (op, types) {
             (
-                Entries::Nonzero { len } | Entries::Distinct { len, .. } | Entries::Rows(len),
+                Entries::Nonzero { len }
+                | Entries::Distinct { len, .. }
+                | Entries::Count(len)
+                | Entries::Rows(len),
                 [_],
             ) => list(DType::I64, len),
             (Entries::Require(_), [x, _, _]) => Type::clone(x),

@@ -14,6 +14,7 @@ pub(super) fn run(op: &Entries, args: &[&Tensor]) -> Result<Tensor> {
             index_list(args[0].iter().enumerate().filter(|(_, flag)| flag.to()).map(|(i, _)| i))
         }
         Entries::Distinct { .. } => index_list(BTreeSet::from_iter(list(0))),
+        Entries::Count(_) => index_list(0..list(0)[0]),
         Entries::Require(cause) => match args[1].iter().position(|holds| !holds.to::<bool>()) {
             None => args[0].clone(),
             Some(at) => {

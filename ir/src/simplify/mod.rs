@@ -104,6 +104,8 @@ impl Simplifier<'_> {
         match op {
             Op::Slice { .. } | Op::Pad { .. } => self.span(op, operands).is_none(),
             Op::Gather { .. } | Op::Scatter { .. } => !has_zero(self.shape(operands[1])),
+            // Not a fault, but other nodes may need the name.
+            Op::Entries(op) if op.defines().is_some() => true,
             _ => op.can_fault(),
         }
     }

@@ -21,12 +21,13 @@ pub enum Entries {
         /// A name, which this op defines.
         len: Dim,
     },
+    /// `(count: []) -> [len]`: the numbers `0..count`. `len` is a name, which this op defines.
+    Count(Dim),
     /// `(x, holds: bool[N], shown: [N])`: `x`, or a run-time error for the first false. The
     /// error's cause is this text, with that position for `{at}` and its entry of `shown` for
     /// `{value}`.
     Require(Arc<str>),
-    /// `(indptr: [M + 1]) -> [N]`, with this `N`: the row of each entry. If `N` is a name that no
-    /// input and no earlier op defines, this op defines it, as the last entry of `indptr`.
+    /// `(indptr: [M + 1]) -> [N]`, with this `N`: the row of each entry.
     Rows(Dim),
     /// `(values: [N], indices: [N], indptr: [M + 1], x: [K, C]) -> [M, C]`: row `i` is the sum of
     /// `values[e] * x[indices[e]]` over its entries `e`.
@@ -40,11 +41,20 @@ pub enum Entries {
 }
 
 impl Entries {
+    /// The name that this op gives a value, if any.
+    pub fn defines(&self) -> Option<&Dim> {
+        match self {
+            Self::Nonzero { len } | Self::Distinct { len, .. } | Self::Count(len) => Some(len),
+            _ => None,
+        }
+    }
+
     /// The name in text and errors.
     pub fn name(&self) -> &'static str {
         match self {
             Self::Nonzero { .. } => "nonzero",
             Self::Distinct { .. } => "distinct",
+            Self::Count(_) => "count",
             Self::Require(_) => "require",
             Self::Rows(_) => "entry_rows",
             Self::Product => "sparse_product",

@@ -58,6 +58,10 @@ pub fn split(graph: &Graph, patches: &FxHashSet<Value>, on_gpu: bool) -> Split {
         let mut splitter = Splitter { b, steps: &mut steps, ty };
         match &node.op {
             Op::Scatter { batch, .. } if is_patch => splitter.patch(node, *batch, operands),
+            Op::Entries(Entries::Count(len)) => {
+                splitter.push(Action::Count(len.clone()), operands.into(), None);
+                splitter.b.apply(Op::Iota(len.clone()), &[])
+            }
             Op::Entries(op) if on_gpu => splitter.on_gpu(op, operands),
             Op::Entries(op) => splitter.on_cpu(op, operands),
             op => splitter.b.apply(op.clone(), operands),

@@ -94,7 +94,7 @@ fn is_named(shape: &Shape) -> bool {
 /// The size that an op defines.
 fn defined_by(op: &Op) -> Option<&jounce_ir::Dim> {
     match op {
-        Op::Entries(Entries::Nonzero { len } | Entries::Distinct { len, .. }) => Some(len),
+        Op::Entries(op) => op.defines(),
         _ => None,
     }
 }

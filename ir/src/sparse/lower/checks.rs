@@ -140,14 +140,16 @@ impl Emitter {
     /// Makes the first output depend on the nodes that matter though nothing reads their results:
     /// checks, and ops that define a name which is in use.
     pub fn keep_alive(&mut self, outputs: &mut [Value]) {
-        let definers: FxHashSet<_> = self.counted.values().copied().collect();
         let mut needed = vec![false; self.value_count()];
         outputs.iter().for_each(|output| needed[output.index()] = true);
         let (mut names, mut unread) = (FxHashSet::default(), Vec::new());
         for node in self.nodes().iter().rev() {
             let (result, own) = (node.result(), || node.op.dims().iter().flat_map(Dim::names));
-            let matters = matches!(node.op, Op::Entries(Entries::Require(_)))
-                || definers.contains(&result) && own().any(|name| names.contains(name));
+            let matters = match &node.op {
+                Op::Entries(Entries::Require(_)) => true,
+                Op::Entries(op) => op.defines().is_some() && own().any(|name| names.contains(name)),
+                _ => false,
+            };
             if matters && !needed[result.index()] {
                 unread.push(node.clone());
             }

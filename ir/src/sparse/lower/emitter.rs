@@ -19,7 +19,7 @@ pub(super) struct Emitter {
     prefix: String,
     names: usize,
     /// The results of the ops that define a name, by the kind of op and its operand.
-    pub counted: FxHashMap<(&'static str, Value), Value>,
+    counted: FxHashMap<(&'static str, Value), Value>,
     /// The lists that are known to rise strictly.
     pub rising: FxHashSet<Value>,
     /// Pairs of patterns, of which the first has every place of the second.
@@ -90,9 +90,11 @@ impl Emitter {
         let totals = self.apply(Op::Recurrence { axis: 0, reverse: false }, &[ones, lengths]);
         let zero = self.full(0i64.into(), &Shape::of(&[1]));
         let indptr = self.apply(Op::Concat(0), &[zero, totals]);
-        let owners = self.count(Entries::Rows, indptr);
+        let total = self.reduce(Reduction::Sum, lengths, Axes::one(0));
+        let positions = self.count(Entries::Count, total);
+        let owners = self.entries(Entries::Rows(self.len(positions)), &[indptr]);
         let shifts = self.binary(Binary::Sub, ends, totals);
-        let (shifts, positions) = (self.gather(shifts, owners), self.iota(self.len(owners)));
+        let shifts = self.gather(shifts, owners);
         [indptr, owners, self.binary(Binary::Add, positions, shifts)]
     }
 
