@@ -1,5 +1,7 @@
 //! Routines against the interpreter, bit for bit, at sizes that reach each of a GPU's schedules.
 
+mod entries;
+
 use fastrand::Rng;
 use jounce_ir::{Complex64, DType, Graph, Kind, Scalar, Tensor, interpret};
 
