@@ -82,6 +82,9 @@ impl<I: Iterator<Item = Range<usize>> + Clone> Spans for I {}
 /// # Safety
 /// Every method needs the CPU features of its implementation.
 pub(in super::super) trait Arithmetic<T> {
+    /// The elements in a vector, if it has vectors of its own.
+    const LANES: Option<usize> = None;
+
     /// Writes a row of `sums` for each span: the rows of `x`, weighted by its entries. `x` must not
     /// be empty.
     unsafe fn combine(a: Matrix<T>, spans: impl Spans, x: Table<T>, sums: &mut Output<T>);

@@ -31,6 +31,7 @@ pub(super) struct Adder<'a, T: Number> {
 }
 
 impl<'a, T: Vectorised> Sums<'a, T> {
+    #[inline(always)]
     pub fn new(rows: &'a mut Output<T>, width: usize) -> Self {
         let (zeros, counts) = (vec![T::ZERO; width], vec![0; rows.len() / width]);
         Self { rows, zeros, counts, totals: Totals::<T>::default() }

@@ -96,7 +96,7 @@ fn check_dtype<T: Number>(widths: &[usize]) {
 
 #[test]
 fn products_of_every_width() {
-    check_dtype::<f32>(&[0, 1, 2, 7, 16, 17, 33, 64, 70, 96, 100, 128, 129, 2 * BLOCK + 3]);
+    check_dtype::<f32>(&[0, 1, 2, 7, 8, 16, 17, 32, 33, 64, 70, 96, 100, 128, 129, 2 * BLOCK + 3]);
     check_dtype::<f64>(&[1, 3, 8, 12, 17, 31, 40, 41, 56, 64, 65]);
     check_dtype::<i8>(&[1, 9]);
     check_dtype::<i64>(&[1, 5]);

@@ -34,6 +34,8 @@ pub(super) fn run<T: Vectorised>(
         return Ok(());
     }
     let (entries, rows) = (a.values.len(), output.len() / x.width);
+    // A row that narrower vectors do not fill keeps the wide ones, whose masked stores are faster.
+    let isa = if x.width * size_of::<T>() == 32 { isa.for_rows_of::<T>(x.width) } else { isa };
     let parts = split::parts(entries, 2 * split::moving::<T>(entries, x.width));
     let copies = parts.min(entries / (2 * rows)).min(MOST_COPIED / size_of_val(output));
     if x.width == 1 {
@@ -153,10 +155,30 @@ struct Band<'a, T> {
 impl<T: Vectorised> Task<T> for Band<'_, T> {
     #[inline(always)]
     unsafe fn run<A: Arithmetic<T>>(self) {
+        // SAFETY: the caller's promise, and each arm passes the width of `x`.
+        unsafe {
+            match (A::LANES, self.x.width) {
+                (Some(lanes), width @ 1..) if width < lanes => self.with_width::<A>(width),
+                (Some(lanes), width) if width == lanes => self.with_width::<A>(lanes),
+                (Some(lanes), width) if width == 2 * lanes => self.with_width::<A>(2 * lanes),
+                (Some(lanes), width) if width == 4 * lanes => self.with_width::<A>(4 * lanes),
+                (_, width) => self.with_width::<A>(width),
+            }
+        }
+    }
+}
+
+impl<T: Vectorised> Band<'_, T> {
+    /// It is inlined for each kind of width, so that the loops along a short row unroll.
+    ///
+    /// # Safety
+    /// As for [`Task::run`], and `width` must be that of `x`.
+    #[inline(always)]
+    unsafe fn with_width<A: Arithmetic<T>>(self, width: usize) {
         let Self { a, x, rows, output } = self;
-        let (mut sums, distance) = (Sums::new(output, x.width), prefetch::distance::<T>(x.width));
+        let (mut sums, distance) = (Sums::new(output, width), prefetch::distance::<T>(width));
         let mut adder = sums.adder();
-        let sources = x.elements[rows.start * x.width..].chunks_exact(x.width);
+        let sources = x.elements[rows.start * width..].chunks_exact(width);
         for (span, source) in a.indptr.spans(rows).zip(sources) {
             for ((&value, &index), &upcoming) in a.terms(span, distance) {
                 adder.prefetch(upcoming as usize);

@@ -45,6 +45,8 @@ unsafe fn with_avx2<V: Vector>(task: impl Task<V::Element>) {
 struct Vectors<V>(V);
 
 impl<T: Number, V: Vector<Element = T>> Arithmetic<T> for Vectors<V> {
+    const LANES: Option<usize> = Some(V::LANES);
+
     #[inline(always)]
     unsafe fn combine(a: Matrix<T>, spans: impl Spans, x: Table<T>, sums: &mut Output<T>) {
         for start in (0..x.width).step_by(8 * V::LANES) {
@@ -67,18 +69,19 @@ impl<T: Number, V: Vector<Element = T>> Arithmetic<T> for Vectors<V> {
 
     #[inline(always)]
     unsafe fn add_scaled(old: *const T, value: T, x: &[T], new: *mut T) {
-        let (whole, len, x) =
-            (x.len().saturating_sub(1) / V::LANES * V::LANES, x.len(), x.as_ptr());
+        let (len, x) = (x.len(), x.as_ptr());
         // SAFETY: the caller's promise, and the mask keeps the last vector inside the rows.
         unsafe {
             let (value, mut i) = (V::splat(value), 0);
-            while i < whole {
+            while i + V::LANES <= len {
                 V::store(new.add(i), V::fma(value, V::load(x.add(i)), V::load(old.add(i))));
                 i += V::LANES;
             }
-            let mask = V::mask(len - whole);
-            let (x, old) = (V::load_some(x.add(whole), mask), V::load_some(old.add(whole), mask));
-            V::store_some(new.add(whole), mask, V::fma(value, x, old));
+            if i < len {
+                let mask = V::mask(len - i);
+                let (x, old) = (V::load_some(x.add(i), mask), V::load_some(old.add(i), mask));
+                V::store_some(new.add(i), mask, V::fma(value, x, old));
+            }
         }
     }
 
