@@ -154,7 +154,7 @@ fn reads_spell_the_zeros_out() {
 fn a_large_array_prints_its_entries() {
     let x =
         sparse::from_triplets(array([1.5, 2.0]), array([7, 0]), array([3, -1]), [9, 1i64 << 40]);
-    let text = "<csr f64[9,1099511627776] with 2 stored elements>\n  (0, 1099511627775)\t2.0\n  (7, 3)\t1.5";
+    let text = "<csr f64[9, 1099511627776] with 2 stored elements>\n  (0, 1099511627775)\t2.0\n  (7, 3)\t1.5";
     assert_eq!(x.to_string(), text);
     assert!(x.t().to_string().ends_with("(3, 7)\t1.5"));
     let x = sparse::row_sparse(arange(8).reshape([2, 2, 2]), array([5, 800]), [1000, 2, 2]);

@@ -183,7 +183,7 @@ fn a_fallback_is_counted_on_each_run_and_can_be_forbidden() {
         let (y, line) = (x.exp(), line!());
         let message = sparse::forbid_fallbacks(|| eval(&y)).unwrap_err().to_string();
         assert!(
-            message.starts_with("exp: would make a sparse operand (csr f32[3,3])"),
+            message.starts_with("exp: would make a sparse operand (csr f32[3, 3])"),
             "{message}"
         );
         assert!(message.contains(&format!("{}:{line}:", file!())), "{message}");
