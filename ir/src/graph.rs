@@ -3,10 +3,11 @@
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::visit::Users;
-use crate::{Constraint, Op, Origin, Scalar, Type};
+use crate::{Constraint, Dim, Op, Origin, Scalar, Type};
 
 /// An input of a graph, or a result of one of its nodes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -121,13 +122,21 @@ impl Graph {
         }
     }
 
-    /// The nodes that some output depends on, in order.
+    /// The nodes that some output depends on, if only for a size that they define, in order.
     pub fn live_nodes(&self) -> Vec<&Node> {
         let mut needed = vec![false; self.value_count()];
         self.outputs.iter().for_each(|output| needed[output.index()] = true);
         let mut live = Vec::new();
+        let definitions: FxHashMap<&str, Value> = (self.nodes.iter())
+            .filter_map(|node| Some((node.op.defines()?.names().pop_first()?, node.result())))
+            .collect();
         for node in self.nodes.iter().rev() {
             if node.results().any(|result| needed[result.index()]) {
+                if !definitions.is_empty() {
+                    let names = node.op.dims().iter().flat_map(Dim::names);
+                    let sources = names.filter_map(|name| definitions.get(name));
+                    sources.for_each(|source| needed[source.index()] = true);
+                }
                 node.operands.iter().for_each(|operand| needed[operand.index()] = true);
                 live.push(node);
             }

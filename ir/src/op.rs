@@ -405,6 +405,14 @@ impl Op {
         }
     }
 
+    /// The name to which this op gives a value as it runs.
+    pub fn defines(&self) -> Option<&Dim> {
+        match self {
+            Self::Entries(Entries::Nonzero { len } | Entries::Distinct { len, .. }) => Some(len),
+            _ => None,
+        }
+    }
+
     /// This op with each of its dimensions replaced. A region is left as it is.
     pub fn map_dims(&self, map: &impl Fn(&Dim) -> Dim) -> Self {
         let mut op = self.clone();

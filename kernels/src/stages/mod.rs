@@ -72,7 +72,7 @@ pub fn are_needed(source: &Graph, graph: &Graph) -> bool {
     };
     ports.any(|&value| source.ty(value).storage.is_sparse())
         || graph.inputs().iter().any(|&input| is_named(&graph.ty(input).shape))
-        || graph.nodes().iter().any(|node| is_special(&node.op) || defined_by(&node.op).is_some())
+        || graph.nodes().iter().any(|node| is_special(&node.op) || node.op.defines().is_some())
         || !patch::find(source, graph).is_empty()
 }
 
@@ -89,14 +89,6 @@ pub fn samples(source: &Graph, graph: &Graph) -> Result<Vec<Graph>> {
 
 fn is_named(shape: &Shape) -> bool {
     shape.iter().any(|dim| dim.as_int().is_none())
-}
-
-/// The size that an op defines.
-fn defined_by(op: &Op) -> Option<&jounce_ir::Dim> {
-    match op {
-        Op::Entries(op) => op.defines(),
-        _ => None,
-    }
 }
 
 impl Staged {

@@ -22,8 +22,12 @@ pub fn find(source: &Graph, graph: &Graph) -> Vec<(usize, Vec<Value>)> {
     let pairs = dense_places(source, source.inputs()).zip(dense_places(source, source.outputs()));
     let chain = |(number, (input, output)): (usize, (Option<usize>, Option<usize>))| {
         let (mut table, mut scatters) = (graph.outputs()[output?], Vec::new());
-        while let Some(node) = graph.producer(table).filter(|node| is_worthwhile(graph, node)) {
-            scatters.push(table);
+        while let Some(node) = graph.producer(table) {
+            match node.op {
+                Op::Reshape(_) => {}
+                _ if is_worthwhile(graph, node) => scatters.push(table),
+                _ => return None,
+            }
             table = node.operands[0];
         }
         (table == graph.inputs()[input?] && !scatters.is_empty()).then_some((number, scatters))
