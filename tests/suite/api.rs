@@ -137,6 +137,14 @@ fn a_missing_device_is_an_error() -> Result<()> {
 }
 
 #[test]
+fn sparse_inputs_give_sparse_gradients() {
+    let x = array([[0.0f32, 2.0, 0.0], [0.0, 3.0, 0.0]]).to_storage(Storage::Csr);
+    let slope = grad(|w: &Array| x.matmul(w).sum(..))(&ones([3, 1]));
+    assert_eq!(slope.storage(), Storage::RowSparse);
+    assert_near(&slope.to_storage(Storage::Dense), &[0.0, 5.0, 0.0]);
+}
+
+#[test]
 fn complex_gradients_point_uphill() -> Result<()> {
     let z = array(Complex32::new(3.0, 4.0));
     let slope = grad(|z: &Array| (z * z.conj()).real())(&z);

@@ -62,7 +62,11 @@ pub(super) fn with_any_storage(
     match node.op {
         _ if sparse == 0 => rule(g, d),
         Op::Matmul | Op::Reduce(Reduction::Sum, _) | Op::Sparse(_) => rule(g, d),
-        _ if !node.op.is_elementwise() => sparse_if_possible(g, d, rule),
+        _ if !node.op.is_elementwise() => {
+            // What the op makes of a sparse operand, it may make of the tangent too.
+            let takes_sparse = node.operands.iter().any(|&x| g.storage(x).is_sparse());
+            if takes_sparse { rule(g, d) } else { sparse_if_possible(g, d, rule) }
+        }
         _ => match rule(g, d)? {
             // A result does not move where none of its operands does.
             Some(tangent) if sparse == given.len() && !g.storage(tangent).is_sparse() => {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use expect_test::expect;
 use serde_json::{Value as Json, json};
 
-use crate::text::tests::{EVERY_OP, awkward_constants};
+use crate::text::tests::{EVERY_OP, SPARSE_OPS, awkward_constants};
 use crate::{
     Builder, DType, Graph, MAX_NESTING, Model, Op, Origin, Shape, Sizes, Tensor, Type, Unary,
     interpret, simplify,
@@ -47,10 +47,31 @@ fn a_file_of_version_1_loads_and_runs() {
 
 #[test]
 fn every_op_and_constant_survives() {
-    for graph in [EVERY_OP.parse().unwrap(), awkward_constants()] {
+    for graph in [EVERY_OP.parse().unwrap(), SPARSE_OPS.parse().unwrap(), awkward_constants()] {
         let model = named(graph);
         assert!(round_trip(&model) == model);
     }
+}
+
+#[test]
+fn a_bad_storage_is_an_error() {
+    let json = named(SPARSE_OPS.parse().unwrap()).to_json();
+    let errors = [
+        (r#""csr""#, r#""coo""#),
+        (r#""row_sparse""#, r#""csc""#),
+        (r#""csc""#, r#""dense""#),
+        (r#","storage":"dense""#, ""),
+        (r#""mask""#, r#""sparse_product""#),
+    ]
+    .map(|(old, new)| format!("{}\n", Model::from_json(&json.replacen(old, new, 1)).unwrap_err()));
+    expect![[r#"
+        from_json: graph.inputs[0]: there is no storage named "coo"
+        from_json: graph.inputs[1]: csc storage needs two axes, but the shape is [5, 2, 2]
+        from_json: graph.nodes[4]: assemble: needs a sparse storage
+        from_json: graph.nodes[0]: to_storage needs `storage`
+        from_json: graph.nodes[1]: sparse_product is internal, and cannot be stored
+    "#]]
+    .assert_eq(&errors.concat());
 }
 
 #[test]
@@ -163,7 +184,7 @@ fn errors_name_the_place() {
         from_json: graph.nodes[0]: matmul: cannot multiply [n, 3] by [2, 1]: the left has 3 columns but the right has 2 rows; transpose or reshape one so they agree
         from_json: graph.nodes[0]: there is no primitive named "conv"
         from_json: graph.nodes[0]: args[1]: there is no value 2, as only 2 come before
-        from_json: unknown field `colour`, expected one of `op`, `args`, `dtype`, `value`, `shape`, `order`, `axes`, `axis`, `batch`, `len`, `step`, `reverse`, `region` at line 1 column 204
+        from_json: unknown field `colour`, expected one of `op`, `args`, `dtype`, `value`, `shape`, `order`, `axes`, `axis`, `batch`, `len`, `step`, `reverse`, `storage`, `region` at line 1 column 204
         from_json: graph.nodes[1]: region.nodes[0]: 1e+39 is too large for f32
         from_json: graph.nodes[1]: region.nodes[1]: the axes [1, 0] must increase, and stay below 64
         from_json: graph.nodes[3]: slice: the step is zero

@@ -44,7 +44,7 @@ fn text_reads_back_as_it_was_written() {
 
 /// Every primitive that is about storage.
 pub(crate) const SPARSE_OPS: &str = "x0 = input csr f32[m,4]
-x1 = input row_sparse c64[5,2,2]
+x1 = input row_sparse f64[5,2,2]
 x2 = input f32[k]
 x3 = input i64[k]
 v0 = to_storage x0 storage=dense

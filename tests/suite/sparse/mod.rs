@@ -1,7 +1,9 @@
 //! Sparse arrays.
 
 mod cases;
+mod derivatives;
 mod files;
+mod graphs;
 mod scipy;
 mod storage;
 mod updates;
