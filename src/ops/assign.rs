@@ -33,6 +33,8 @@ impl Array {
     #[track_caller]
     pub fn set(&mut self, items: impl AsRef<[SliceItem]>, value: impl Operand) {
         let new = named("set", || self.updated(items.as_ref(), ScatterMode::Set, value.arg()));
+        // A pending value may hold the array, which could then not be overwritten.
+        drop(value);
         self.assign(new);
     }
 
@@ -56,6 +58,7 @@ impl Array {
             let counts = self.astype(DType::I64).updated(items, mode, truths.arg())?;
             Ok(counts.astype(DType::Bool).replacing(self))
         });
+        drop(value);
         self.assign(new);
     }
 

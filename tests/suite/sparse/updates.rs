@@ -36,6 +36,30 @@ fn a_training_step_overwrites_the_table_and_compiles_nothing() {
 }
 
 #[test]
+fn a_half_float_table_is_overwritten_too() {
+    let mut w = table(3).astype(DType::F16);
+    let start = w.as_slice::<f16>().unwrap().as_ptr();
+    w += rows().astype(DType::F16);
+    assert_eq!(w.as_slice::<f16>().unwrap().as_ptr(), start);
+    assert_eq!(values(&w), [1.0, 1.0, 3.0, -2.0, 1.0, 1.0]);
+}
+
+#[test]
+fn a_recorded_step_overwrites_the_table() {
+    let mut w = table(3).with_grad();
+    let start = address(&w);
+    for _ in 0..2 {
+        let loss = record(|| w.embedding(array([2, 2])).sum(..));
+        loss.backward().unwrap();
+        drop(loss);
+        w -= w.grad() * 0.25;
+        w = w.with_grad();
+        assert_eq!(address(&w), start);
+    }
+    assert_eq!(values(&w), [1.0, 1.0, 1.0, 1.0, 0.0, 0.0]);
+}
+
+#[test]
 fn clones_and_pending_work_keep_the_old_value() {
     let mut w = table(3);
     let (clone, doubled) = (w.clone(), &w * 2.0);
