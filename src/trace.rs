@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use jounce_ir::{Op, Origin, Result};
+use rustc_hash::FxHashSet;
 
 use crate::array::{Array, Lineage, Node, Source};
 use crate::region::Region;
@@ -137,36 +138,69 @@ impl Drop for Trace {
 /// `first`, and each is either a parameter or computed.
 ///
 /// Work that does not vary between runs is done here, once, unless it is cheaper left in the graph
-/// to be fused.
+/// to be fused or sampled.
 pub(crate) fn close(
     first: &[Array],
     outputs: &[&Array],
     varies: impl Fn(&Node) -> bool,
     is_parameter: impl Fn(&Node) -> bool,
 ) -> Result<Region> {
-    let walk = |tape: &mut Tape| {
+    let walk = |tape: &mut Tape, sampled: &Nodes| {
         for array in first {
             tape.add(array);
         }
         outputs.iter().try_for_each(|output| tape.add_output(output))?;
         tape.walk(|node| match varies(node) {
             true => is_parameter(node),
-            false => node.is_computed() || node.reaches_memory(),
+            false => {
+                node.is_computed() || node.reaches_memory() && !sampled.contains(&address(node))
+            }
         })
     };
+    let sampled = Tape::with(|tape| walk(tape, &Nodes::default()).map(|()| only_sampled(tape)))?;
     let invariant = Tape::with(|tape| -> Result<Vec<Array>> {
-        walk(tape)?;
+        walk(tape, &sampled)?;
         let steps = tape.steps.iter().enumerate().filter(|&(position, step)| {
             let node = &step.array.0;
             let is_view = matches!(node.source, Source::Op(Op::Reshape(_) | Op::Permute(_)));
             let is_held = tape.is_live(position) && !node.is_free() && !is_view;
-            !varies(node) && (step.is_input || is_held)
+            !varies(node) && (step.is_input || is_held && !sampled.contains(&address(node)))
         });
         Ok(steps.map(|(_, step)| step.array.clone()).collect())
     })?;
     eager::compute(&invariant)?;
     Tape::with(|tape| {
-        walk(tape)?;
+        walk(tape, &sampled)?;
         Ok(Region::new(tape.graph(&[])?.into(), tape))
     })
+}
+
+/// Nodes by address.
+type Nodes = FxHashSet<usize>;
+
+fn address(node: &Node) -> usize {
+    std::ptr::from_ref(node).addr()
+}
+
+/// The dense products and elementwise values of which the outputs need only what lies on the
+/// pattern of a sparse array. They may be far too large to build.
+fn only_sampled(tape: &Tape) -> Nodes {
+    let mut sampled = Nodes::default();
+    if !tape.steps.iter().any(|step| step.array.is_sparse()) {
+        return sampled;
+    }
+    let mut is_whole = vec![false; tape.len()];
+    tape.outputs.iter().for_each(|&output| is_whole[output as usize] = true);
+    for position in tape.topological_order().into_iter().rev() {
+        let node = &tape.steps[position].array.0;
+        let op = if let Source::Op(op) = &node.source { Some(op) } else { None };
+        let whole = is_whole[position] || node.ty.storage.is_sparse();
+        if !whole && op.is_some_and(|op| op.is_elementwise() || *op == Op::Matmul) {
+            sampled.insert(address(node));
+        }
+        for (i, operand) in tape.operands(position).enumerate() {
+            is_whole[operand] |= op.is_none_or(|op| op.reads_whole(i, node.ty.storage, whole));
+        }
+    }
+    sampled
 }

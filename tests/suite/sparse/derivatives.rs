@@ -214,7 +214,7 @@ fn seeds_may_have_any_storage() {
     }
 }
 
-/// Spreads a small array's first axes over this many places, where no dense matrix would fit.
+/// The side of a matrix whose dense form would not fit in memory.
 const HUGE: usize = 1_000_000;
 
 #[test]
@@ -284,6 +284,17 @@ fn a_hybridized_step_takes_any_count_of_entries() -> Result<()> {
     assert_near(&state.0, &dense.0);
     assert_near(&state.1, &dense.1);
     assert_eq!(state.1.storage(), RowSparse);
+    Ok(())
+}
+
+#[test]
+fn captured_work_that_is_only_sampled_is_not_built() -> Result<()> {
+    let a = sparse::from_triplets(array([2.0f32]), array([7]), array([9]), [HUGE, HUGE]);
+    let u = full([HUGE, 1], 0.5f32);
+    let factor = u.matmul(u.t()).exp() * a.cos();
+    let y = sparse::forbid_fallbacks(|| hybridize(|x: &Array| x * &factor)(&a));
+    y.check()?;
+    assert_near(&y.data(), &array([2.0 * 0.25f32.exp() * 2f32.cos()]));
     Ok(())
 }
 
