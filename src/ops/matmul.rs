@@ -82,6 +82,9 @@ fn product(a: &Array, b: &Array) -> Result<Array> {
     let batch =
         merge(left.batch, right.batch).ok_or_else(|| refuse("the batch axes do not broadcast"))?;
 
+    if a.is_sparse() && lhs.rank() == 2 && !right.batch.is_empty() {
+        return with_each(a, b);
+    }
     let b = if right.outer.is_some() { b.clone() } else { b.expand_dims(1) };
     let (a, b) = if right.batch.is_empty() {
         // Every row meets the same matrix, so one large product does for the whole batch.
@@ -93,6 +96,14 @@ fn product(a: &Array, b: &Array) -> Result<Array> {
     };
     let shape = batch.iter().chain(left.outer).chain(right.outer).cloned().collect();
     Array::apply(Op::Matmul, &[&a, &b]).with_shape(shape)
+}
+
+/// The product of one matrix with each of a batch, as one wide product. Broadcasting the matrix
+/// would make it dense.
+fn with_each(matrix: &Array, batch: &Array) -> Result<Array> {
+    let side_by_side = matrix.tensordot(batch, ([1], [-2]));
+    let last = side_by_side.ty()?.rank() - 1;
+    side_by_side.permuted(&(1..last).chain([0, last]).collect::<Vec<_>>())
 }
 
 /// Broadcasts the axes that come before the last two.

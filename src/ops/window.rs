@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use jounce_ir::{DType, Dim, Result, Shape};
+use jounce_ir::{DType, Dim, Result, Shape, Storage};
 
 use super::broadcast::differ;
 use super::slice::{Item, SliceItem};
@@ -108,7 +108,13 @@ impl Window {
 
     /// The part of `x` inside the window.
     pub fn take(&self, x: &Array) -> Result<Array> {
-        self.cuts.iter().fold(x.clone(), |x, cut| cut.take(&x)).with_shape(self.shape.clone())
+        let block = self.cuts.iter().fold(x.clone(), |x, cut| cut.take(&x));
+        let part = block.with_shape(self.shape.clone())?;
+        // Asking for one row of a sparse array is asking for it dense, and is no fallback.
+        if block.is_sparse() && !part.is_sparse() && self.shape.rank() < block.ty()?.rank() {
+            return block.to_storage(Storage::Dense).with_shape(self.shape.clone());
+        }
+        Ok(part)
     }
 }
 
