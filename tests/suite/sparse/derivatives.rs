@@ -27,6 +27,17 @@ pub fn assert_near(actual: &Array, expected: &Array) {
     assert!(near, "{a:?} is not {e:?}");
 }
 
+/// `full` on the CPU, and `reduced` on a GPU, which may be emulated. Derivatives are the same graphs
+/// on every device.
+fn scale(full: usize, reduced: usize) -> usize {
+    if Device::chosen() == Ok(Device::CPU) { full } else { reduced }
+}
+
+/// The side of a matrix whose dense form would not fit in the CPU's memory.
+pub fn huge() -> usize {
+    scale(1_000_000, 20)
+}
+
 /// A dense gradient as it is for a leaf like `x`: zero off the pattern of a csr or csc one.
 pub fn on_pattern(slope: &Array, x: &Array) -> Array {
     match x.storage() {
@@ -122,17 +133,17 @@ fn entrywise((a, b, ..): &Operands) -> Array {
 #[test]
 fn products_match_finite_differences() -> Result<()> {
     let small = |x: &Operands| products(&Tree::map(x, |leaf| leaf * 0.5));
-    sparse::forbid_fallbacks(|| check_grads(small, &operands(), 3))
+    sparse::forbid_fallbacks(|| check_grads(small, &operands(), scale(3, 1)))
 }
 
 #[test]
 fn lookups_match_finite_differences() -> Result<()> {
-    sparse::forbid_fallbacks(|| check_grads(lookups, &operands(), 3))
+    sparse::forbid_fallbacks(|| check_grads(lookups, &operands(), scale(3, 1)))
 }
 
 #[test]
 fn entrywise_ops_match_finite_differences() -> Result<()> {
-    sparse::forbid_fallbacks(|| check_grads(entrywise, &operands(), 3))
+    sparse::forbid_fallbacks(|| check_grads(entrywise, &operands(), scale(3, 1)))
 }
 
 #[test]
@@ -151,7 +162,7 @@ fn constructors_are_differentiable_in_their_values() -> Result<()> {
                 * sparse::from_rows(v, array([3, 0, 3]), [5]),
         )
     };
-    sparse::forbid_fallbacks(|| check_grads(build, &array([0.5f32, -1.0, 1.5]), 2))
+    sparse::forbid_fallbacks(|| check_grads(build, &array([0.5f32, -1.0, 1.5]), scale(2, 1)))
 }
 
 #[test]
@@ -161,7 +172,9 @@ fn complex_derivatives_match_finite_differences() -> Result<()> {
         let parts = (a.real() * a.imag() + a.abs()).sum(0);
         ((a.conj() * a.sin()).matmul(w), a.t().matmul(w.embedding(array([1, 1, 0]))), parts)
     };
-    sparse::forbid_fallbacks(|| check_grads(f, &(matrix(Csr) * turn, weights() * turn + 0.5), 2))
+    sparse::forbid_fallbacks(|| {
+        check_grads(f, &(matrix(Csr) * turn, weights() * turn + 0.5), scale(2, 1))
+    })
 }
 
 #[test]
@@ -214,9 +227,6 @@ fn seeds_may_have_any_storage() {
     }
 }
 
-/// The side of a matrix whose dense form would not fit in memory.
-const HUGE: usize = 1_000_000;
-
 #[test]
 fn two_derivatives_of_a_huge_matrix_build_nothing_dense() -> Result<()> {
     let derivatives = |size: usize| -> Result<Vec<Array>> {
@@ -236,7 +246,7 @@ fn two_derivatives_of_a_huge_matrix_build_nothing_dense() -> Result<()> {
         Ok(all.iter().map(Array::data).collect())
     };
     // The empty rows and columns between the entries change nothing.
-    derivatives(HUGE)?
+    derivatives(huge())?
         .iter()
         .zip(&derivatives(4)?)
         .for_each(|(huge, small)| assert_near(huge, small));
@@ -289,8 +299,8 @@ fn a_hybridized_step_takes_any_count_of_entries() -> Result<()> {
 
 #[test]
 fn captured_work_that_is_only_sampled_is_not_built() -> Result<()> {
-    let a = sparse::from_triplets(array([2.0f32]), array([7]), array([9]), [HUGE, HUGE]);
-    let u = full([HUGE, 1], 0.5f32);
+    let a = sparse::from_triplets(array([2.0f32]), array([7]), array([9]), [huge(), huge()]);
+    let u = full([huge(), 1], 0.5f32);
     let factor = u.matmul(u.t()).exp() * a.cos();
     let y = sparse::forbid_fallbacks(|| hybridize(|x: &Array| x * &factor)(&a));
     y.check()?;

@@ -3,7 +3,7 @@
 use jounce::prelude::*;
 use jounce::stats;
 
-use super::derivatives::{assert_near, matrix, on_pattern, other, weights};
+use super::derivatives::{assert_near, huge, matrix, on_pattern, other, weights};
 use Storage::{Csc, Csr, Dense, RowSparse};
 
 fn model(a: &Array, w: &Array) -> Array {
@@ -81,7 +81,7 @@ fn an_executor_takes_any_count_of_entries_and_adds_row_sparse_gradients() -> Res
 
 #[test]
 fn an_executor_saves_nothing_that_is_only_sampled() -> Result<()> {
-    let size = 1_000_000;
+    let size = huge();
     let a = sparse::var("a", dims![size, size], DType::F32, Csr);
     let u = var("u", dims![size, 1], DType::F32);
     let graph = Graph::new([("y", (a.cos() * &a).relu() * u.matmul(u.t()).exp())])?;
