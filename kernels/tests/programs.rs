@@ -4,6 +4,7 @@
 mod large;
 mod products;
 mod routines;
+mod stages;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 

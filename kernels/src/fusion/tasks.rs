@@ -280,11 +280,14 @@ impl Lowering {
         reduced.sort_by_key(|axis| Reverse(distance(axis)));
         let kept: Sizes = (!axes).below(layout.sizes.len()).iter().collect();
         let nearest = |axes: &Sizes| axes.iter().map(distance).min();
+        // Where the reduced axes only repeat, memory has no say, and the first axis stays outermost.
+        let along_rows = match nearest(&reduced) {
+            Some(usize::MAX) => !axes.contains(0),
+            distance => distance <= nearest(&kept),
+        };
         let (along, order) = match len {
             1 => (Along::All, [kept, reduced]),
-            _ if nearest(&reduced) <= nearest(&kept) => {
-                (Along::Rows(extent / len), [kept, reduced])
-            }
+            _ if along_rows => (Along::Rows(extent / len), [kept, reduced]),
             _ => (Along::Columns(len), [reduced, kept]),
         };
         let operand = x.with(layout.permute(&order.concat()));

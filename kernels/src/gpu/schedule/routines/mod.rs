@@ -93,7 +93,7 @@ impl Job<'_, '_> {
         let (draft, count) = (Draft::new(THREADS), sizes.iter().product());
         let number = draft.group().to(self.lane) * THREADS + draft.thread().to(self.lane);
         let exists = number.lt(draft.argument(self.lane, count));
-        draft.only_if(Some(exists), || body(&draft, unravel(number, sizes)));
+        draft.only_if(Some(exists), || body(&draft, unravel_within(&draft, number, sizes)));
         self.script.commands.push(draft.finish(name, count.div_ceil(THREADS)));
     }
 
@@ -117,9 +117,25 @@ fn unravel<const N: usize>(mut number: Num, sizes: [usize; N]) -> [Num; N] {
     index
 }
 
+/// Like [`unravel`], but the first size that is not 1 is the one that does not bound it. So a
+/// shader for one batch serves every length.
+fn unravel_within<'a, const N: usize>(
+    b: &'a Builder,
+    number: Num<'a>,
+    sizes: [usize; N],
+) -> [Num<'a>; N] {
+    let first = sizes.iter().position(|&size| size != 1).unwrap_or(N - 1);
+    let mut index = [b.int(number.lane(), 0); N];
+    index[first] = number;
+    for axis in (first + 1..N).rev() {
+        (index[axis], index[first]) = (index[first] % sizes[axis], index[first] / sizes[axis]);
+    }
+    index
+}
+
 /// The entry that an `i64` index picks along an axis, which is not empty.
-fn entry(index: Num, size: usize, lane: Lane) -> Num {
-    let index = index.to(lane);
+fn entry<'a>(draft: &'a Draft, index: Num<'a>, size: usize, lane: Lane) -> Num<'a> {
+    let (index, size) = (index.to(lane), draft.argument(lane, size));
     index.lt(0).select(index + size, index).max(0).min(size - 1)
 }
 
@@ -140,13 +156,13 @@ fn bisect<'a>(
 
 /// Like [`bisect`], over `0..len`.
 fn bisect_row<'a>(
-    b: &'a Builder,
+    draft: &'a Draft,
     lane: Lane,
     len: usize,
     precedes: impl FnOnce(Num<'a>) -> Num<'a>,
 ) -> Num<'a> {
-    let [start, end, bits] = [0, len as i64, (len.ilog2() + 1).into()].map(|n| b.int(lane, n));
-    bisect(b, [start, end], bits, precedes)
+    let [end, bits] = [len, len.ilog2() as usize + 1].map(|n| draft.argument(lane, n));
+    bisect(draft, [draft.int(lane, 0), end], bits, precedes)
 }
 
 /// `then` where a mask is set, else `otherwise`.

@@ -13,7 +13,7 @@ pub fn gather(job: &mut Job, batch: usize, x: &Operand, indices: &Operand) {
     let ([batches, size, row], [_, count]) = (table.sizes(), indices.sizes());
     let result = job.output(table.dtype, [batches, count, row]);
     job.each("gather", result.sizes(), |draft, [batch, i, column]| {
-        let at = entry(indices.numbers(draft).get([batch, i]), size, i.lane());
+        let at = entry(draft, indices.numbers(draft).get([batch, i]), size, i.lane());
         let element = table.cells(draft).load([batch, at, column]);
         result.cells(draft).store([batch, i, column], &element);
     });
@@ -40,7 +40,8 @@ impl Window {
         let step = self.step.clamp(-whole, whole) as isize;
         let name = if self.pads { "pad" } else { "slice" };
         job.each(name, result.sizes(), |draft, [outer, at, inner]| {
-            let start = start.numbers(draft).get([at]).to(at.lane()).max(0).min(whole as usize);
+            let [whole, size] = [whole as usize, size].map(|n| draft.argument(at.lane(), n));
+            let start = start.numbers(draft).get([at]).to(at.lane()).max(0).min(whole);
             let source = source.cells(draft);
             let element = if self.pads {
                 let from = (at - start) / step;

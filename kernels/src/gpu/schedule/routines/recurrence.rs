@@ -9,7 +9,7 @@ use jounce_ir::DType;
 
 use super::affine::Affine;
 use super::view::{Bound, View};
-use super::{Job, select, unravel};
+use super::{Job, select, unravel, unravel_within};
 use crate::gpu::backend::Limits;
 use crate::gpu::builder::{Num, Nums};
 use crate::gpu::draft::Draft;
@@ -73,7 +73,7 @@ impl Blocking {
     fn new(sizes @ [outer, len, inner]: [usize; 3], limits: &Limits) -> Self {
         let has_many_columns = inner >= COLUMNS && outer * inner >= limits.resident_threads / 4;
         if len <= if has_many_columns { SHORT_COLUMN } else { SHORT_LINE } {
-            return Self { sizes, abreast: 1, run: len, team: 1, blocks: 1 };
+            return Self { sizes, abreast: 1, run: len.next_power_of_two(), team: 1, blocks: 1 };
         }
         let abreast = inner.min(COLUMNS).next_power_of_two();
         let team = len.div_ceil(RUN).next_power_of_two().min(THREADS / abreast);
@@ -85,7 +85,13 @@ impl Blocking {
         let (draft, lane, lines) = (&Draft::new(THREADS), job.lane, outer * inner);
         let threads = [lines.div_ceil(abreast), blocks, team, abreast];
         let number = draft.group().to(lane) * THREADS + draft.thread().to(lane);
-        let [bundle, block, seat, beside] = unravel(number, threads);
+        // The blocks of a long line fill whole groups, so their count need not be compiled in.
+        let [bundle, block, seat, beside] = if blocks > 1 {
+            unravel_within(draft, number, threads)
+        } else {
+            unravel(number, threads)
+        };
+        let len = draft.argument(lane, len);
         let line = bundle * abreast + beside;
         let start = (block * team + seat) * run;
         body(&Worker {
@@ -99,6 +105,7 @@ impl Blocking {
             block,
             seat,
             start,
+            len,
             end: (start + run).min(len),
         });
         let groups = threads.iter().product::<usize>().div_ceil(THREADS);
@@ -120,6 +127,8 @@ struct Worker<'a> {
     seat: Num<'a>,
     start: Num<'a>,
     end: Num<'a>,
+    /// The entries in a line.
+    len: Num<'a>,
 }
 
 impl<'a> Worker<'a> {
@@ -140,8 +149,8 @@ impl<'a> Worker<'a> {
 
     /// Leaves in shared memory, for each thread, the map from its block's start to its run's end.
     fn scan(&self) -> Board<'a> {
-        let (b, Blocking { sizes, abreast, team, .. }) = (self.draft, self.blocking);
-        let first = self.map(self.start.min(sizes[1] - 1)).with_exponent(b).registers();
+        let (b, Blocking { abreast, team, .. }) = (self.draft, self.blocking);
+        let first = self.map(self.start.min(self.len - 1)).with_exponent(b).registers();
         let own = b.fold(self.onwards(self.start + 1), &first, |at, total| {
             Affine::from_registers(total).then(b, &self.map(at), self.start.eq(0)).registers()
         });

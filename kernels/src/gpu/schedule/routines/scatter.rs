@@ -31,7 +31,8 @@ pub fn schedule(job: &mut Job, batch: usize, mode: ScatterMode, operands: [&Oper
         let new = match &segments {
             None if count == 0 => old,
             None => draft.fold([zero, draft.argument(lane, count), one], &old, |i, old| {
-                let is_mine = entry(indices.numbers(draft).get([batch, i]), size, lane).eq(at);
+                let is_mine =
+                    entry(draft, indices.numbers(draft).get([batch, i]), size, lane).eq(at);
                 draft.when(is_mine, old, || apply(i, old))
             }),
             Some(Segments { order, starts }) => {
@@ -56,7 +57,7 @@ fn patch(job: &mut Job, mode: ScatterMode, table: &View<3>, indices: &View<2>, u
         let [zero, one] = [0, 1].map(|n| draft.int(lane, n));
         let entry_at = |place| match &sorted {
             Some([entries, _]) => entries.numbers(draft).get([batch, place]),
-            None => entry(indices.numbers(draft).get([batch, place]), size, lane),
+            None => entry(draft, indices.numbers(draft).get([batch, place]), size, lane),
         };
         let (at, count) = (entry_at(place), draft.argument(lane, count));
         let (is_first, end) = if sorted.is_some() {
@@ -108,7 +109,7 @@ fn sort(job: &mut Job, indices: &View<2>, size: usize) -> [View<2>; 2] {
     let [entries, order] = [(); 2].map(|()| job.temporary(integers(lane), [batches, count]));
     Sorter { rows: batches, len: count, kept: count, key: vec![lane] }.schedule(
         job,
-        |draft, index| vec![entry(indices.numbers(draft).get(index), size, lane)],
+        |draft, index| vec![entry(draft, indices.numbers(draft).get(index), size, lane)],
         |draft, index, item| {
             entries.numbers(draft).store(index, &item[..1]);
             order.numbers(draft).store(index, &item[1..]);

@@ -7,7 +7,7 @@
 use jounce_ir::{DType, Side};
 
 use super::view::{View, integers};
-use super::{Job, bisect, bisect_row, key, unravel};
+use super::{Job, bisect, bisect_row, key, unravel_within};
 use crate::gpu::builder::{Num, Nums};
 use crate::gpu::draft::Draft;
 use crate::gpu::schedule::{Operand, THREADS};
@@ -113,7 +113,8 @@ impl Sorter {
             let next: Vec<_> = words.iter().map(array).collect();
             let store: Sink = &|draft, index, item| {
                 if bits == all_bits {
-                    let is_kept = (self.kept < self.len).then(|| index[1].lt(self.kept));
+                    let is_kept = (self.kept < self.len)
+                        .then(|| index[1].lt(draft.argument(index[1].lane(), self.kept)));
                     draft.only_if(is_kept, || sink(draft, index, item));
                 }
                 for (array, &word) in next.iter().zip(item) {
@@ -134,10 +135,11 @@ impl Sorter {
         let (draft, lane) = (&Draft::new(THREADS), job.lane);
         let tile = Tile::new(draft, (1 << bits).max(2 * THREADS), &self.key, lane);
         let padded = self.len.next_multiple_of(1 << bits);
+        let [rows, len] = [self.rows, self.len].map(|size| draft.argument(lane, size));
         let locate = |slot| {
             let number = draft.group().to(lane) * tile.len + Num::to(slot, lane);
-            let index @ [row, place] = unravel(number, [self.rows, padded]);
-            (index, row.lt(self.rows) & place.lt(self.len))
+            let index @ [row, place] = unravel_within(draft, number, [self.rows, padded]);
+            (index, row.lt(rows) & place.lt(len))
         };
         tile.share(tile.len, |slot| {
             let (index, exists) = locate(slot);
@@ -160,13 +162,13 @@ impl Sorter {
             let runs: Vec<_> = runs.iter().map(|words| words.numbers(draft)).collect();
             let load = |place| runs.iter().map(|words| words.get([row, place])).collect::<Nums>();
             let live = self.kept.min(1 << bits);
-            let [width, live, rounds] = [1 << bits, live, live.ilog2() as usize + 1]
+            let [width, live, rounds, len] = [1 << bits, live, live.ilog2() as usize + 1, self.len]
                 .map(|value| draft.argument(place.lane(), value));
             let rank = place & (width - 1);
             draft.only_if(Some(rank.lt(live)), || {
                 let (item, own) = (load(place), place - rank);
                 let other = own ^ width;
-                let range = [other, other + live].map(|end| end.min(self.len));
+                let range = [other, other + live].map(|end| end.min(len));
                 let found = bisect(draft, range, rounds, |at| key::precedes(&load(at), &item));
                 sink(draft, [row, (own & other) + rank + (found - range[0])], &item);
             });
