@@ -120,7 +120,9 @@ fn what_holds_only_for_large_sizes_is_not_assumed() {
 fn shaders_take_lengths_as_arguments() {
     let fused = "x = input f32[n,6]; y = mul x x; rows = reduce_sum y axes=[1]
         columns = reduce_sum y axes=[0]; all = reduce_sum rows axes=[0]; return y rows columns all";
-    for text in [fused, ROUTINES] {
+    let products = "x = input f32[n,64]; w = input f32[64,64]; v = input f32[64,2]
+        y = matmul x w; z = matmul x v; return y z";
+    for text in [fused, products, ROUTINES] {
         let shaders = |n: usize| {
             let graph = parse(text);
             let shape = |&input| {

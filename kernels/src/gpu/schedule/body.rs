@@ -82,11 +82,12 @@ impl<'a> Body<'a> {
     /// The place along some axes of the element with a row-major number among them.
     pub fn unravel(&self, mut number: Num<'a>, axes: Range<usize>) -> Nums<'a> {
         let mut index = Nums::new();
-        for axis in axes.clone().rev() {
-            let size = self.layouts[0].sizes[axis];
-            index.push(if axis == axes.start { number } else { number % size });
+        for &size in self.layouts[0].sizes[axes.clone()].iter().skip(1).rev() {
+            index.push(number % size);
             number = number / size;
         }
+        // The first size stays out of the shader, which so serves every number of rows.
+        index.extend((!axes.is_empty()).then_some(number));
         index.reverse();
         index
     }

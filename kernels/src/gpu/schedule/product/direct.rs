@@ -6,7 +6,7 @@ use jounce_ir::Reduction;
 
 use super::factors::{LINES, Product, Reader, TERMS};
 use super::target::Target;
-use super::{divide, repeat};
+use super::{divide, divide_among, repeat};
 use crate::gpu::backend::Limits;
 use crate::gpu::builder::{Num, Nums};
 use crate::gpu::draft::Draft;
@@ -75,7 +75,7 @@ impl Direct {
         let (b, lane) = (&Draft::new(THREADS), target.lane(script, product));
         let (run, width) = (target.run(product, self.spare), THREADS / self.slices);
         let runs = product.results() / run;
-        let bands = runs.div_ceil(width);
+        let (bands, runs) = (runs.div_ceil(width), b.argument(lane, runs));
 
         let (thread, all_bits) = (b.thread().to(lane), THREADS.ilog2());
         let ((place, slice), slice_bits) = if self.adjacent {
@@ -95,7 +95,7 @@ impl Direct {
         Exchange::new(b, THREADS, script.limits).combine(&mut totals, slice_bits);
         b.only_if(Some(own.lt(runs) & slice.eq(0)), || {
             let sums: Nums = totals.iter().map(|total| total.value).collect();
-            target.write(b, product, split * product.results() + number, &sums);
+            target.write(b, product, split * runs * run + number, &sums);
         });
         b.finish("thin_product", bands * self.splits)
     }
@@ -118,7 +118,7 @@ impl Direct {
         let overshoots = self.splits * rounds * unroll * self.slices > product.terms();
 
         let (rest, column) = divide(number, product.sides()[1]);
-        let (matrix, row) = divide(rest, product.sides()[0]);
+        let (matrix, row) = divide_among(b, rest, product.count(), product.sides()[0]);
         let [left, right] = [0, 1].map(|side| {
             Reader::new(b, product, side, product.dtype.real(), matrix, [false, overshoots])
         });

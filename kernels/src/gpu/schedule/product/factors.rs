@@ -152,6 +152,8 @@ pub struct Reader<'a> {
     pub factor: &'a Factor,
     array: Option<Array<'a>>,
     first: Num<'a>,
+    /// The number of lines, as an argument, so that a shader serves more than one batch size.
+    lines: Num<'a>,
     /// Along which axes it may be asked for elements past the end. It gives others in their place.
     pub overshoots: [bool; 2],
 }
@@ -173,7 +175,8 @@ impl<'a> Reader<'a> {
             (number, first) = (outer, first + place * stride);
         }
         let array = factor.array.map(|array| b.array(array, dtype));
-        Self { b, product, factor, array, first, overshoots }
+        let lines = b.argument(first.lane(), factor.sizes[LINES]);
+        Self { b, product, factor, array, first, lines, overshoots }
     }
 
     /// Reads `len` elements along an axis, from a multiple of `len`, which is a power of two.
@@ -186,9 +189,13 @@ impl<'a> Reader<'a> {
         let load = |skip: usize| {
             let distance = |along: usize| {
                 let (skip, width) = if along == axis { (skip, width) } else { (0, 1) };
-                let (place, last) = (start[along] + skip, factor.sizes[along] - width);
-                (if self.overshoots[along] { place.min(last) } else { place })
-                    * factor.strides[along]
+                let place = start[along] + skip;
+                let place = match (self.overshoots[along], along) {
+                    (false, _) => place,
+                    (true, LINES) => place.min(self.lines - width),
+                    (true, _) => place.min(factor.sizes[along] - width),
+                };
+                place * factor.strides[along]
             };
             array.load_run((self.first + distance(LINES) + distance(TERMS)) * parts, width * parts)
         };

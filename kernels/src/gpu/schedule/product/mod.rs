@@ -74,6 +74,16 @@ fn divide(number: Num, divisor: usize) -> (Num, Num) {
     }
 }
 
+/// Like [`divide`], for a quotient below `count`. With one, the divisor stays out of the shader.
+fn divide_among<'a>(
+    b: &'a Builder,
+    number: Num<'a>,
+    count: usize,
+    divisor: usize,
+) -> (Num<'a>, Num<'a>) {
+    if count == 1 { (b.int(number.lane(), 0), number) } else { divide(number, divisor) }
+}
+
 /// Folds `body(counter, values)` over `0..times`.
 fn repeat<'a>(
     b: &'a Builder,

@@ -7,7 +7,7 @@ use super::factors::{Product, Reader};
 use super::panel::{Panel, Shared};
 use super::target::Target;
 use super::unit::Worker;
-use super::{divide, repeat};
+use super::{divide, divide_among, repeat};
 use crate::gpu::builder::{Num, Nums};
 use crate::gpu::draft::Draft;
 use crate::gpu::script::{Command, Script};
@@ -55,7 +55,7 @@ impl<'a> Tile<'a> {
     fn new(b: &'a Draft, lane: Lane, product: &'a Product, blocking: &'a Blocking) -> Self {
         let (tiles, tile) = (blocking.tiles(product), blocking.tile());
         let (rest, across) = divide(b.group().to(lane), tiles[1]);
-        let (rest, down) = divide(rest, tiles[0]);
+        let (rest, down) = divide_among(b, rest, product.count() * blocking.splits, tiles[0]);
         let (matrix, split) = divide(rest, blocking.splits);
         let word = if blocking.unit.is_tensor_core() { DType::U16 } else { product.dtype.real() };
         let memory = b.shared(lane_of(word), blocking.shared(product) * product.parts());
@@ -124,6 +124,7 @@ impl<'a> Tile<'a> {
     fn write(&self, target: Target) {
         let &Self { b, product, blocking, thread, .. } = self;
         let ([height, width], [rows, columns]) = (blocking.tile(), product.sides());
+        let rows = b.argument(thread.lane(), rows);
         let run = target.run(product, (height * width).div_ceil(blocking.threads));
         let turns = (height * width / run).div_ceil(blocking.threads);
         repeat(b, thread.lane(), turns, &[], |turn, _| {
