@@ -24,12 +24,12 @@ fn products() {
         let [a, b, r, v, w] = ["a", "b", "r", "v", "w"].map(|name| &x[name]);
         named([
             ("csr_dense", a.matmul(w)),
-            ("csr_vector", a.matmul(&w.slice(s![.., 0]))),
+            ("csr_vector", a.matmul(w.slice(s![.., 0]))),
             ("csr_t_dense", a.t().matmul(v)),
             ("dense_csr", v.t().matmul(a)),
-            ("dense_csr_t", w.t().matmul(&b.t())),
+            ("dense_csr_t", w.t().matmul(b.t())),
             ("csr_row_sparse", a.matmul(r)),
-            ("sampled", sparse::sampled_matmul(&b.to_storage(Storage::Csr), v, &w.t())),
+            ("sampled", sparse::sampled_matmul(&b.to_storage(Storage::Csr), v, w.t())),
         ])
     });
 }
