@@ -40,8 +40,8 @@ pub struct Dump {
 /// The simplified graph of dense values that stands for a graph.
 pub(crate) fn lower(graph: &Graph) -> Result<Lowered> {
     Ok(match lower_sparse(graph)? {
-        Some(Lowered { graph, fallbacks }) => Lowered { graph: simplify(&graph), fallbacks },
-        None => Lowered { graph: simplify(graph), fallbacks: Vec::new() },
+        Some(lowered) => Lowered { graph: simplify(&lowered.graph), ..lowered },
+        None => Lowered { graph: simplify(graph), fallbacks: Vec::new(), expansions: Vec::new() },
     })
 }
 
@@ -60,8 +60,10 @@ impl Program {
     }
 
     fn new(source: &Graph, processor: Processor) -> Result<Self> {
-        let (Lowered { graph, fallbacks }, device) = (lower(source)?, processor.device());
+        let Lowered { graph, fallbacks, expansions } = lower(source)?;
+        let device = processor.device();
         room::for_operands(&fallbacks, device)?;
+        room::for_operands(&expansions, device)?;
         let body = if stages::are_needed(source, &graph) {
             Body::Staged(Staged::new(source, graph, processor)?)
         } else {

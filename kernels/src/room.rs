@@ -42,8 +42,7 @@ fn require(fallback: &Fallback, needed: usize, most: usize, device: Device) -> R
         return Ok(());
     }
     let cause = format!(
-        "has no sparse form, and making {} dense needs {needed} bytes of memory, over the limit \
-         of {most} on {device}",
+        "making {} dense needs {needed} bytes of memory, over the limit of {most} on {device}",
         fallback.ty
     );
     Err(Error::new(fallback.op, cause).at(fallback.origin))

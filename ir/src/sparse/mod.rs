@@ -16,7 +16,7 @@ pub use op::Sparse;
 pub use storage::Storage;
 pub(crate) use storage::storage_of;
 
-use crate::{Graph, Origin, Type};
+use crate::{Graph, Node, Origin, Type};
 
 /// A graph that has only dense values, and stands for one that has sparse ones.
 ///
@@ -29,6 +29,9 @@ pub struct Lowered {
     pub graph: Graph,
     /// The ops that have no sparse form, in order.
     pub fallbacks: Vec<Fallback>,
+    /// The conversions to dense and the sums with a dense array. They are no fallbacks, but need as
+    /// much memory.
+    pub expansions: Vec<Fallback>,
 }
 
 /// An op that had a sparse operand, and works by making it dense.
@@ -40,4 +43,10 @@ pub struct Fallback {
     pub origin: Option<Origin>,
     /// The operand.
     pub ty: Type,
+}
+
+impl Fallback {
+    fn of(node: &Node, ty: &Type) -> Self {
+        Self { op: node.op.name(), origin: node.origin, ty: ty.clone() }
+    }
 }

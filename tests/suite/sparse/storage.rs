@@ -201,3 +201,12 @@ fn a_fallback_that_cannot_fit_names_the_op() {
     let message = eval(&huge().cos()).unwrap_err().to_string();
     assert!(message.starts_with("cos: ") && message.contains(file!()), "{message}");
 }
+
+#[test]
+fn a_dense_result_that_cannot_fit_names_its_op() {
+    let a = sparse::zeros(Storage::RowSparse, [1 << 23, 1 << 23], DType::F32);
+    for (op, dense) in [("add", &a + 1.0), ("to_storage", a.to_storage(Storage::Dense))] {
+        let error = eval(&dense).unwrap_err();
+        assert!(error.op == op && error.cause.contains("bytes of memory"), "{error}");
+    }
+}

@@ -4,8 +4,8 @@ use super::emitter::{listed, number};
 use super::pattern::Stored;
 use super::{Lowering, Step, Whole};
 use crate::{
-    Axes, Binary, Dim, Entries, Graph, Node, Op, Reduction, Scalar, Shape, Sparse, Storage, Unary,
-    Value,
+    Axes, Binary, Dim, Entries, Fallback, Graph, Node, Op, Reduction, Scalar, Shape, Sparse,
+    Storage, Unary, Value,
 };
 
 impl Lowering<'_> {
@@ -38,10 +38,14 @@ impl Lowering<'_> {
         let is_sparse = |i: usize| self.storage(x[i]).is_sparse();
         match node.op {
             Op::Sparse(Sparse::Extract(_)) => self.extract(node),
-            Op::Sparse(_) => self.dense(x[0]),
+            Op::Sparse(_) => {
+                self.note_expansion(node);
+                self.dense(x[0])
+            }
             Op::Matmul if self.source.ty(x[0]).rank() == 2 => self.dense_product(node),
             Op::Reduce(Reduction::Sum, axes) if is_sparse(0) => self.sum(x[0], axes),
             Op::Binary(op @ (Binary::Add | Binary::Sub)) if is_sparse(0) != is_sparse(1) => {
+                self.note_expansion(node);
                 self.add_to_dense(op, x[0], x[1])
             }
             Op::Gather { batch: 0 } if self.storage(x[0]) == Storage::RowSparse => {
@@ -53,6 +57,13 @@ impl Lowering<'_> {
                 let operands = self.operands(node, x)?;
                 Ok(self.out.apply(node.op.clone(), &operands))
             }
+        }
+    }
+
+    /// Notes that a node's dense result has the shape of its sparse operand.
+    fn note_expansion(&mut self, node: &Node) {
+        if let Some(&x) = node.operands.iter().find(|&&x| self.storage(x).is_sparse()) {
+            self.expansions.insert(node.result(), Fallback::of(node, self.source.ty(x)));
         }
     }
 
@@ -128,12 +139,14 @@ impl Lowering<'_> {
     }
 }
 
-/// For each value, whether building it may take a fallback that a sample of it would avoid.
+/// For each value, whether building it may make a sparse array dense, which a sample would avoid.
 pub(super) fn may_fall_back(graph: &Graph) -> Vec<bool> {
     let mut may = vec![false; graph.value_count()];
     for node in graph.nodes() {
-        let takes_sparse =
-            matches!(node.op, Op::Matmul | Op::Reduce(Reduction::Sum, _) | Op::Sparse(_));
+        let takes_sparse = match &node.op {
+            Op::Sparse(op) => *op != Sparse::Convert(Storage::Dense),
+            op => matches!(op, Op::Matmul | Op::Reduce(Reduction::Sum, _)),
+        };
         let risky = |&x: &Value| match graph.ty(x).storage {
             Storage::Dense => may[x.index()],
             _ => !takes_sparse,

@@ -106,6 +106,8 @@ struct Lowering<'a> {
     bypassed: Vec<Value>,
     /// By the op's result and the operand.
     fallbacks: BTreeMap<(Value, Value), Fallback>,
+    /// By the op's result.
+    expansions: BTreeMap<Value, Fallback>,
 }
 
 impl<'a> Lowering<'a> {
@@ -120,6 +122,7 @@ impl<'a> Lowering<'a> {
             may_fall_back: dense::may_fall_back(source),
             bypassed: Vec::new(),
             fallbacks: BTreeMap::new(),
+            expansions: BTreeMap::new(),
         };
         source.inputs().iter().for_each(|&input| pass.declare(input));
         while let Some(demand) = pass.demands.last().cloned() {
@@ -180,7 +183,8 @@ impl<'a> Lowering<'a> {
             }
         }
         let fallbacks = self.fallbacks.into_values().collect();
-        Lowered { graph: self.out.finish(outputs), fallbacks }
+        let expansions = self.expansions.into_values().collect();
+        Lowered { graph: self.out.finish(outputs), fallbacks, expansions }
     }
 
     fn storage(&self, value: Value) -> Storage {
@@ -206,8 +210,7 @@ impl<'a> Lowering<'a> {
     fn operand(&mut self, node: &Node, value: Value) -> Step<Value> {
         let (dense, ty) = (self.dense(value)?, self.source.ty(value));
         if ty.storage.is_sparse() {
-            let fallback = Fallback { op: node.op.name(), origin: node.origin, ty: ty.clone() };
-            self.fallbacks.insert((node.result(), value), fallback);
+            self.fallbacks.insert((node.result(), value), Fallback::of(node, ty));
         }
         Ok(dense)
     }
