@@ -27,7 +27,7 @@ impl Algebra {
     /// Adds a node. An elementwise op on broadcasts is computed before it is repeated.
     pub fn emit(&mut self, op: Op, operands: &[Value]) -> Result<Value> {
         let shared = op.is_elementwise().then(|| self.shared_broadcast(operands)).flatten();
-        let Some((shape, axes)) = shared else { return Ok(self.try_apply(op, operands)?[0]) };
+        let Some((shape, axes)) = shared else { return self.without_fallback(op, operands) };
         let small = shape.without(axes);
         let mut sources = Values::new();
         for &operand in operands {

@@ -151,6 +151,10 @@ fn linear(g: &mut Algebra, node: &Node, d: &[Tangent]) -> Result<Value> {
     match &node.op {
         Op::Reshape(shape) => g.reshape_from(operands[0], g.shape(node.operands[0]), shape.clone()),
         Op::Permute(order) => g.permute(operands[0], order.to_vec()),
+        Op::Select => {
+            let condition = g.whole_condition(operands[0])?;
+            g.select(condition, operands[1], operands[2])
+        }
         op => g.emit(op.clone(), &operands),
     }
 }

@@ -112,6 +112,35 @@ impl Algebra {
         self.convert(x, Storage::Dense)
     }
 
+    /// Adds a node. The gradient of a row-sparse array is dense wherever a slope at zero is not
+    /// zero, so an elementwise step towards it converts its operands outright.
+    pub fn without_fallback(&mut self, op: Op, operands: &[Value]) -> Result<Value> {
+        let result = self.try_apply(op.clone(), operands)?[0];
+        let works_on_entries = matches!(op, Op::Binary(Binary::Add | Binary::Sub));
+        if !op.is_elementwise() || works_on_entries || self.storage(result).is_sparse() {
+            return Ok(result);
+        }
+        let mut converted = Values::from(operands);
+        for x in &mut converted {
+            if self.storage(*x) == Storage::RowSparse {
+                *x = self.dense(*x)?;
+            }
+        }
+        if converted[..] == *operands { Ok(result) } else { Ok(self.try_apply(op, &converted)?[0]) }
+    }
+
+    /// The condition of a `select`, made again [without a fallback](Self::without_fallback). In a
+    /// formula like `relu` it is only sampled, but the derivative needs all of it.
+    pub fn whole_condition(&mut self, condition: Value) -> Result<Value> {
+        match self.producer(condition) {
+            Some(node @ Node { op: Op::Compare(_), .. }) => {
+                let (op, operands) = (node.op.clone(), node.operands.clone());
+                self.without_fallback(op, &operands)
+            }
+            _ => Ok(condition),
+        }
+    }
+
     pub fn mask(&mut self, x: Value, pattern: Value) -> Result<Value> {
         self.sparse(Sparse::Mask, x, &[pattern])
     }

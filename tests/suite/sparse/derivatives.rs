@@ -316,3 +316,10 @@ fn hybridized_state_may_change_its_storage() {
     assert_eq!(total.storage(), Dense);
     assert_near(&total, &(matrix(Dense) + other(Dense) * 2.0));
 }
+
+#[test]
+fn the_dense_gradient_of_a_row_sparse_array_is_no_fallback() {
+    let loss = |x: &Array| add_n([x.sin(), x.relu(), x.abs(), x.log1p()]).sum(..);
+    let (found, dense) = (grad(loss)(&other(RowSparse)), grad(loss)(&other(Dense)));
+    sparse::forbid_fallbacks(|| assert_near(&found, &dense));
+}
