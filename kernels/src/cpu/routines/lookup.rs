@@ -1,8 +1,10 @@
 //! Gather and scatter.
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use jounce_ir::{Error, Kind, Result, ScatterMode};
 
@@ -12,8 +14,8 @@ use super::{Along, prefetch, split};
 use crate::cpu::pool;
 use crate::layout::Layout;
 
-/// A table of up to so many bytes is likely to be cached, so prefetching would only cost time.
-const CACHED: usize = 1 << 20;
+/// How many indices are turned into rows at a time.
+const PICKS: usize = 512;
 
 /// A table per batch, whose rows are picked by indices.
 #[derive(Clone, Copy, Debug)]
@@ -74,10 +76,9 @@ impl Lookup {
         Err(Error::index_out_of_range(op, index.expect("one margin is negative"), self.table.len))
     }
 
-    /// Calls `visit` with each position in `range` and the row, among those of all batches, that
-    /// the index there picks. The rows to come are prefetched, if they are among the `rows` that
-    /// start at `first`.
-    #[inline]
+    /// Calls `visit` with each position in `range` whose index picks one of `rows`, which start at
+    /// `first`, and with the place of that row among them. Rows are numbered across all batches.
+    #[inline(always)]
     fn each<T>(
         &self,
         indices: &[i64],
@@ -86,17 +87,27 @@ impl Lookup {
         mut visit: impl FnMut(usize, usize),
     ) {
         let Along { len, inner: width, .. } = self.table;
-        let is_cached = len * width * size_of::<T>() <= CACHED;
-        let distance = if is_cached { indices.len() } else { prefetch::distance::<T>(width) };
+        let distance = prefetch::distance::<T>(width);
+        let mut picks = [(0, 0); PICKS];
         self.each_batch(indices, range, |start, batch, indices| {
-            let row = |index| batch * len + wrap(index, len);
-            for (i, &index) in indices.iter().enumerate() {
-                if let Some(&upcoming) = indices.get(i + distance) {
-                    // Another thread's row must stay in that thread's cache.
-                    let upcoming = row(upcoming).clamp(rows.start, rows.end - 1) - rows.start;
-                    prefetch::row(first.wrapping_add(upcoming * width), width);
+            let offset = (batch * len).wrapping_sub(rows.start);
+            for (start, indices) in (start..).step_by(PICKS).zip(indices.chunks(PICKS)) {
+                // Listing the picks first leaves no branch on an index to be mispredicted.
+                let mut count = 0;
+                for (position, &index) in (start..).zip(indices) {
+                    let row = offset.wrapping_add(wrap(index, len));
+                    picks[count % PICKS] = (position, row);
+                    count += usize::from(row < rows.len());
                 }
-                visit(start + i, row(index));
+                let ask =
+                    |&(_, row): &(_, usize)| prefetch::row(first.wrapping_add(row * width), width);
+                let (early, late) = picks[..count].split_at(distance.min(count));
+                early.iter().for_each(ask);
+                let mut upcoming = late.iter();
+                for &(position, row) in &picks[..count] {
+                    upcoming.next().into_iter().for_each(ask);
+                    visit(position, row);
+                }
             }
         });
     }
@@ -135,7 +146,7 @@ impl Lookup {
             let rows = 0..self.table.outer * self.table.len;
             self.each(indices, range, (table.as_ptr(), &rows), |i, row| {
                 let target = &mut output[(i - first) * width..][..width];
-                Source::Dense(table).copy_to(row * width, target);
+                zip_row(target, &table[row * width..][..width], |_, x| MaybeUninit::new(x));
             });
         });
     }
@@ -231,13 +242,29 @@ impl Lookup {
                 });
             }
             self.each(indices, range, (output.as_ptr(), &rows), |i, row| {
-                if rows.contains(&row) {
-                    let targets = &mut output[(row - rows.start) * width..][..width];
-                    updates.zip(i * width, targets, |old, update| *old = combine(*old, update));
+                let targets = &mut output[row * width..][..width];
+                match updates.range(i * width..(i + 1) * width) {
+                    Source::Dense(updates) => zip_row(targets, updates, &combine),
+                    Source::Repeated(x) => {
+                        targets.iter_mut().for_each(|old| *old = combine(*old, x))
+                    }
                 }
             });
         });
     }
+}
+
+/// Combines a row into another. Blocks of a fixed length need none of the set-up of a vectorised
+/// loop or a call to `memcpy`, which would cost more than a short row does.
+#[inline(always)]
+fn zip_row<T: Copy, U: Copy>(targets: &mut [U], row: &[T], combine: impl Fn(U, T) -> U) {
+    let ((blocks, rest), (sources, tail)) = (targets.as_chunks_mut::<8>(), row.as_chunks::<8>());
+    for (block, source) in blocks.iter_mut().zip(sources) {
+        *block = std::array::from_fn(|i| combine(block[i], source[i]));
+        // Keeps the compiler from turning the loop back into either.
+        std::sync::atomic::compiler_fence(SeqCst);
+    }
+    rest.iter_mut().zip(tail).for_each(|(target, &x)| *target = combine(*target, x));
 }
 
 /// The entry that a checked index picks from an axis of length `len`.
