@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jounce_ir::{
-    Axes, Builder, Dim, Entries, Graph, Node, Op, Origin, Reduction, Type, Value, Values,
+    Axes, Builder, Dim, Entries, Graph, Node, Op, Origin, Reduction, Side, Type, Value, Values,
 };
 use rustc_hash::FxHashSet;
 use smallvec::smallvec;
@@ -36,6 +36,8 @@ pub enum Action {
     Nonzero(Dim),
     /// The op with its bound, on the CPU.
     Distinct(Dim, usize),
+    /// `(distinct, keys)`: a search for the keys among the distinct ones, on the CPU.
+    Ranks,
     /// `(count: i64[])`: defines a name, and has no result.
     Count(Dim),
 }
@@ -45,7 +47,7 @@ impl Action {
     pub fn defines(&self) -> Option<&Dim> {
         match self {
             Self::Nonzero(len) | Self::Distinct(len, _) | Self::Count(len) => Some(len),
-            Self::Patch { .. } | Self::Require(_) => None,
+            Self::Patch { .. } | Self::Require(_) | Self::Ranks => None,
         }
     }
 }
@@ -62,12 +64,22 @@ pub fn split(graph: &Graph, patches: &FxHashSet<Value>, on_gpu: bool) -> Split {
                 splitter.push(Action::Count(len.clone()), operands.into(), None);
                 splitter.b.apply(Op::Iota(len.clone()), &[])
             }
+            Op::Search(Side::Left) if !on_gpu && searches_own_keys(graph, node) => {
+                splitter.step(Action::Ranks, operands)
+            }
             Op::Entries(op) if on_gpu => splitter.on_gpu(op, operands),
             Op::Entries(op) => splitter.on_cpu(op, operands),
             op => splitter.b.apply(op.clone(), operands),
         }
     });
     Split { graph, steps }
+}
+
+fn searches_own_keys(graph: &Graph, search: &Node) -> bool {
+    graph.producer(search.operands[0]).is_some_and(|list| {
+        matches!(list.op, Op::Entries(Entries::Distinct { .. }))
+            && list.operands[0] == search.operands[1]
+    })
 }
 
 /// Rewrites one node, whose result has the type `ty`.

@@ -60,6 +60,7 @@ enum Work {
     Require(Arc<str>),
     Nonzero { size: usize },
     Distinct { bound: usize, size: usize },
+    Ranks,
     Count { size: usize },
 }
 
@@ -170,6 +171,7 @@ impl Work {
                 Action::Require(text) => Self::Require(text),
                 Action::Nonzero(len) => Self::Nonzero { size: names.define(&len)? },
                 Action::Distinct(len, bound) => Self::Distinct { bound, size: names.define(&len)? },
+                Action::Ranks => Self::Ranks,
                 Action::Count(len) => Self::Count { size: names.define(&len)? },
             },
         })
@@ -186,6 +188,7 @@ impl Work {
             Self::Require(_) => ("require".into(), None),
             Self::Nonzero { .. } => ("nonzero".into(), None),
             Self::Distinct { .. } => ("distinct".into(), None),
+            Self::Ranks => ("ranks".into(), None),
             Self::Count { .. } => ("read a count".into(), None),
         }
     }

@@ -79,6 +79,7 @@ impl<'a> Run<'a> {
             Work::Distinct { bound, size } => {
                 define(size, entries::distinct(integers(x[0])?, bound)?)
             }
+            Work::Ranks => Ok(smallvec![entries::ranks(x[0], x[1])?]),
             Work::Count { size } => {
                 self.sizes[size] = Some(integers(x[0])?[0] as usize);
                 Ok(Buffers::new())

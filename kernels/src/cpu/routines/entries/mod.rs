@@ -7,6 +7,7 @@ mod arithmetic;
 mod indptr;
 mod lists;
 mod product;
+mod ranks;
 mod sampled;
 mod sums;
 #[cfg(test)]
@@ -27,6 +28,7 @@ use arithmetic::Isa;
 pub(super) use arithmetic::Vectorised;
 use indptr::Indptr;
 pub use lists::{distinct, nonzero};
+pub use ranks::ranks;
 
 /// The most terms that are summed in the element's own precision, before the sum moves to a wider
 /// total. It is also the number of entries whose temporaries are kept at once.
