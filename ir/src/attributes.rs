@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::{
-    Axes, Binary, Compare, DType, Dim, Entries, Graph, MAX_RANK, Op, Reduction, Scalar,
+    Axes, Binary, Compare, Control, DType, Dim, Entries, Graph, MAX_RANK, Op, Reduction, Scalar,
     ScatterMode, Shape, Side, Sparse, Storage, Unary,
 };
 
@@ -34,7 +34,10 @@ pub(crate) struct Attributes {
     pub storage: Option<Storage>,
     pub bound: Option<usize>,
     pub cause: Option<Arc<str>>,
+    pub fixed: Option<usize>,
+    pub carries: Option<usize>,
     pub region: Option<Arc<Graph>>,
+    pub second: Option<Arc<Graph>>,
 }
 
 impl Attributes {
@@ -78,8 +81,18 @@ impl Attributes {
                 (a.bound, a.len) = (Some(bound), Some(len));
             }
             Op::Entries(Entries::Require(cause)) => a.cause = Some(cause),
-            Op::Call(region) => a.region = Some(region),
+            Op::Call(_) => {}
+            Op::Control(op) => match *op {
+                Control::Scan { fixed, carries, ref len, reverse, .. } => {
+                    (a.fixed, a.carries) = (Some(fixed), Some(carries));
+                    (a.len, a.reverse) = (Some(len.clone()), Some(reverse));
+                }
+                Control::Custom { reverse, .. } => a.reverse = Some(reverse),
+                Control::While { .. } | Control::Cond(_) | Control::Checkpoint(_) => {}
+            },
         }
+        let mut regions = op.regions().cloned();
+        (a.region, a.second) = (regions.next(), regions.next());
         a
     }
 
@@ -134,6 +147,21 @@ impl Attributes {
             "transposed_product" => Op::Entries(Entries::TransposedProduct(take!(len))),
             "sampled_product" => Op::Entries(Entries::SampledProduct),
             "call" => Op::Call(take!(region)),
+            "scan" => Op::from(Control::Scan {
+                body: take!(region),
+                fixed: take!(fixed),
+                carries: take!(carries),
+                len: take!(len),
+                reverse: take!(reverse),
+            }),
+            "while_loop" => Control::While { test: take!(region), body: take!(second) }.into(),
+            "cond" => Control::Cond([take!(region), take!(second)]).into(),
+            "checkpoint" => Control::Checkpoint(take!(region)).into(),
+            "custom" => Op::from(Control::Custom {
+                body: take!(region),
+                rule: take!(second),
+                reverse: take!(reverse),
+            }),
             _ if let Some(op) = Unary::from_name(name) => Op::Unary(op),
             _ if let Some(op) = Binary::from_name(name) => Op::Binary(op),
             _ if let Some(op) = Compare::from_name(name) => Op::Compare(op),

@@ -26,12 +26,8 @@ impl fmt::Display for Constraint {
 pub fn infer(op: &Op, types: &[&Type], open: &mut Vec<Constraint>) -> Result<SmallVec<[Type; 1]>> {
     let mut rules = Rules { open };
     let results = match op {
-        Op::Call(region) => {
-            rules.open.extend_from_slice(region.constraints());
-            let outputs = region.outputs().iter().map(|&value| region.ty(value).clone());
-            let inputs: Vec<_> = region.inputs().iter().map(|&value| region.ty(value)).collect();
-            rules.arguments(&inputs, types).map(|()| outputs.collect())
-        }
+        Op::Call(region) => rules.call(region, types),
+        Op::Control(op) => rules.control(op, types),
         _ => rules.result(op, types).map(|mut ty| {
             ty.storage = storage_of(op, types, &ty.shape);
             smallvec![ty]
@@ -49,6 +45,7 @@ macro_rules! require {
 }
 
 // After the macro, which it uses.
+mod control;
 mod sparse;
 
 impl Shape {

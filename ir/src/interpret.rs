@@ -1,5 +1,6 @@
 //! The reference interpreter, which defines what each primitive means. It is plain, not fast.
 
+mod control;
 mod entries;
 
 use rustc_hash::FxHashMap;
@@ -38,6 +39,12 @@ pub fn interpret(graph: &Graph, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
     let mut defined = FxHashMap::<&str, Dim>::default();
     for node in graph.live_nodes() {
         let args: Vec<_> = node.operands.iter().flat_map(|v| &values[v.index()]).collect();
+        if let Op::Control(op) = &node.op {
+            let types: Vec<_> = node.results().map(|result| graph.ty(result)).collect();
+            let results = control::run(op, args.into_iter().cloned().collect(), &types)?;
+            node.results().zip(results).for_each(|(v, tensor)| values[v.index()] = Some(tensor));
+            continue;
+        }
         let size = |dim: &Dim| {
             let dim = dim.substitute(&|name| defined.get(name).cloned());
             sizes.apply(&[dim].into_iter().collect())[0].clone()
@@ -129,7 +136,7 @@ fn run(op: &Op, args: &[&Tensor], ty: &Type) -> Result<Tensor> {
         Op::Search(side) => {
             Tensor::collect(ty.dtype, sizes, order::search(args[0], args[1], *side))
         }
-        Op::Call(_) | Op::Sparse(_) | Op::Entries(_) => {
+        Op::Call(_) | Op::Control(_) | Op::Sparse(_) | Op::Entries(_) => {
             unreachable!("{} is dealt with before", op.name())
         }
     })

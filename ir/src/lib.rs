@@ -7,6 +7,7 @@
 mod attributes;
 mod builder;
 mod complex;
+mod control;
 mod diff;
 mod dim;
 mod dtype;
@@ -36,6 +37,7 @@ mod visit;
 pub use attributes::MAX_NESTING;
 pub use builder::Builder;
 pub use complex::split_complex;
+pub use control::Control;
 pub use diff::{jvp, jvp_stored, split, vjp, vjp_stored};
 pub use dim::{Dim, MAX_DIM_SIZE};
 pub use dtype::{DType, Element, Kind};

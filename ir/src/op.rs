@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Axes, DType, Dim, Entries, Graph, Kind, Scalar, Shape, Sparse, named_enum};
+use crate::{Axes, Control, DType, Dim, Entries, Graph, Kind, Scalar, Shape, Sparse, named_enum};
 
 /// A primitive operation. Elementwise operands have one shape and one dtype: broadcasts and casts
 /// are explicit.
@@ -125,6 +125,8 @@ pub enum Op {
 
     /// `(x, ...)`: the outputs of a closed region, given its inputs.
     Call(Arc<Graph>),
+    /// A loop, a branch, or a function with its own way to be differentiated.
+    Control(Arc<Control>),
 }
 
 named_enum! {
@@ -331,6 +333,7 @@ impl Op {
             Self::Sparse(op) => op.name(),
             Self::Entries(op) => op.name(),
             Self::Call(_) => "call",
+            Self::Control(op) => op.name(),
         }
     }
 
@@ -380,7 +383,10 @@ impl Op {
     pub fn can_fault(&self) -> bool {
         use Op::{Call, Gather, Pad, Scatter, Slice};
         matches!(self, Slice { .. } | Pad { .. } | Gather { .. } | Scatter { .. } | Call(_))
-            || matches!(self, Self::Sparse(_) | Self::Entries(Entries::Require(_)))
+            || matches!(
+                self,
+                Self::Control(_) | Self::Sparse(_) | Self::Entries(Entries::Require(_))
+            )
     }
 
     /// The dimensions among this op's attributes, leaving out those of a region.
@@ -401,6 +407,7 @@ impl Op {
             Self::Broadcast { shape, .. }
             | Self::Reshape(shape)
             | Self::Sparse(Sparse::Wrap(_, shape) | Sparse::Assemble(_, shape)) => shape,
+            Self::Control(op) if let Control::Scan { len, .. } = &**op => std::slice::from_ref(len),
             _ => &[],
         }
     }
@@ -435,6 +442,11 @@ impl Op {
             | Self::Reshape(shape)
             | Self::Sparse(Sparse::Wrap(_, shape) | Sparse::Assemble(_, shape)) => {
                 *shape = shape.iter().map(map).collect();
+            }
+            Self::Control(op) => {
+                if let Control::Scan { len, .. } = Arc::make_mut(op) {
+                    *len = map(len);
+                }
             }
             _ => {}
         }

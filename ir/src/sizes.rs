@@ -199,15 +199,14 @@ impl Specializer<'_> {
     }
 
     fn op(&mut self, op: &Op) -> Result<Op> {
-        let Op::Call(region) = op else {
-            op.dims().iter().try_for_each(|dim| self.sizes.number(dim).map(drop))?;
-            return Ok(op.map_dims(&|dim| self.sizes.dim(dim)));
-        };
-        let key = Arc::as_ptr(region);
-        if !self.regions.contains_key(&key) {
-            let specialized = Arc::new(self.graph(region)?);
-            self.regions.insert(key, specialized);
-        }
-        Ok(Op::Call(self.regions[&key].clone()))
+        op.dims().iter().try_for_each(|dim| self.sizes.number(dim).map(drop))?;
+        op.map_dims(&|dim| self.sizes.dim(dim)).try_map_regions(|region| {
+            let key = Arc::as_ptr(region);
+            if !self.regions.contains_key(&key) {
+                let specialized = Arc::new(self.graph(region)?);
+                self.regions.insert(key, specialized);
+            }
+            Ok(self.regions[&key].clone())
+        })
     }
 }

@@ -1,6 +1,6 @@
 //! The verifier.
 
-use crate::{Error, Graph, Node, NodeId, Op, Result, infer};
+use crate::{Error, Graph, Node, NodeId, Result, infer};
 
 /// Checks, in a graph and its regions, that:
 ///
@@ -37,9 +37,7 @@ fn check_node(graph: &Graph, id: NodeId, node: &Node, defined: &mut [bool]) -> R
     if let Some(i) = node.operands.iter().position(|v| defined.get(v.index()) != Some(&true)) {
         return Err(format!("operand {i} is not defined before it"));
     }
-    if let Op::Call(region) = &node.op {
-        check(region)?;
-    }
+    node.op.regions().try_for_each(|region| check(region))?;
     let operands: Vec<_> = node.operands.iter().map(|&operand| graph.ty(operand)).collect();
     let mut open = Vec::new();
     let types = infer(&node.op, &operands, &mut open).map_err(|error| error.cause)?;

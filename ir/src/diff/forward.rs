@@ -83,6 +83,7 @@ fn rule(g: &mut Algebra, node: &Node, d: &[Tangent]) -> Result<Tangent> {
         (Op::Sparse(op), _) => return through(g, d[0], |g, dx| sparse::tangent(g, op, x, dx)),
         (Op::Entries(op), _) => return Err(Error::new(op.name(), "has no derivative")),
         (Op::Threefry(_), _) => unreachable!("integers have no tangents"),
+        (Op::Control(_), _) => todo!("loops"),
         (Op::Call(_), _) => unreachable!("calls are inlined first"),
         (Op::Unary(op), _) => return through(g, d[0], |g, dx| unary(g, *op, x[0], y, dx)),
         (Op::Binary(op), _) => return binary(g, *op, [x[0], x[1]], y, [d[0], d[1]]),

@@ -161,6 +161,7 @@ impl Transposer<'_> {
                 self.give(x[2], |g| gather_last(g, batch, c, x[1]))
             }
             Op::Sparse(ref op) => self.give(x[0], |g| sparse::cotangent(g, op, x, c)),
+            Op::Control(_) => todo!("loops"),
             Op::Const(_)
             | Op::Size(_)
             | Op::Iota(_)

@@ -129,7 +129,10 @@ fn op(node: schema::Node, depth: usize) -> Result<Op> {
         storage: node.storage.as_deref().map(literal::storage).transpose()?,
         bound: None,
         cause: None,
+        fixed: node.fixed,
+        carries: node.carries,
         region: node.region.map(region).transpose()?,
+        second: node.second.map(region).transpose()?,
     };
     match attributes.into_op(&node.op)? {
         // They take their indices on trust.

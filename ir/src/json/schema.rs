@@ -80,7 +80,13 @@ pub struct Node {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub storage: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub fixed: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub carries: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub region: Option<Box<Graph>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub second: Option<Box<Graph>>,
 }
 
 #[derive(Serialize, Deserialize)]

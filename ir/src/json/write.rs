@@ -24,10 +24,8 @@ pub fn model(model: &Model) -> schema::Model {
 }
 
 fn nests_within(graph: &Graph, depth: usize) -> bool {
-    graph.nodes().iter().all(|node| match &node.op {
-        Op::Call(region) => depth > 0 && nests_within(region, depth - 1),
-        _ => true,
-    })
+    let mut regions = graph.nodes().iter().flat_map(|node| node.op.regions());
+    regions.all(|region| depth > 0 && nests_within(region, depth - 1))
 }
 
 fn graph(graph: &Graph) -> schema::Graph {
@@ -71,7 +69,10 @@ fn node(op: &Op, args: Vec<usize>) -> schema::Node {
         storage,
         bound: _,
         cause: _,
+        fixed,
+        carries,
         region,
+        second,
     } = Attributes::of(op);
     schema::Node {
         op: op.name().into(),
@@ -87,7 +88,10 @@ fn node(op: &Op, args: Vec<usize>) -> schema::Node {
         step: step.map(|step| dim(&Dim::int(step))),
         reverse,
         storage: storage.map(|storage| storage.to_string()),
+        fixed,
+        carries,
         region: region.map(|region| Box::new(graph(&region))),
+        second: second.map(|region| Box::new(graph(&region))),
     }
 }
 

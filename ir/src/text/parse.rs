@@ -121,10 +121,13 @@ impl<'a, 's> Parser<'a, 's> {
     fn attributes(&mut self, op: &str) -> Result<Attributes, String> {
         let axis = |scanner: &mut Scanner| scanner.plain("an axis");
         let mut a = Attributes::default();
-        if self.scanner.eat('{') {
-            a.region = Some(Arc::new(Parser::graph(self.scanner, self.depth + 1)?));
-            self.scanner.expect('}')?;
-        } else if op == "permute" {
+        for region in [&mut a.region, &mut a.second] {
+            if self.scanner.eat('{') {
+                *region = Some(Arc::new(Parser::graph(self.scanner, self.depth + 1)?));
+                self.scanner.expect('}')?;
+            }
+        }
+        if op == "permute" {
             a.order = Some(self.scanner.list(axis)?);
         } else if self.scanner.rest().starts_with('[') {
             a.shape = Some(self.shape()?);
@@ -141,6 +144,8 @@ impl<'a, 's> Parser<'a, 's> {
                 "axes" => a.axes = Some(s.list(axis)?),
                 "axis" => a.axis = Some(axis(s)?),
                 "batch" => a.batch = Some(s.plain("a number of axes")?),
+                "fixed" => a.fixed = Some(s.plain("a number of operands")?),
+                "carries" => a.carries = Some(s.plain("a number of operands")?),
                 "len" => a.len = Some(s.dim()?),
                 "step" => a.step = Some(s.plain("an integer")?),
                 "reverse" => a.reverse = Some(s.plain("true or false")?),

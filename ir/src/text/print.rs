@@ -57,9 +57,12 @@ fn write_attributes(f: &mut Formatter<'_>, attributes: Attributes, indent: &str)
         storage,
         bound,
         cause,
+        fixed,
+        carries,
         region,
+        second,
     } = attributes;
-    if let Some(region) = region {
+    for region in [region, second].into_iter().flatten() {
         writeln!(f, " {{")?;
         write_graph(f, &region, &format!("{indent}  "))?;
         write!(f, "{indent}}}")?;
@@ -72,6 +75,8 @@ fn write_attributes(f: &mut Formatter<'_>, attributes: Attributes, indent: &str)
         axes.map(|axes| format!("axes={}", list(&axes))),
         axis.map(|axis| format!("axis={axis}")),
         batch.map(|batch| format!("batch={batch}")),
+        fixed.map(|fixed| format!("fixed={fixed}")),
+        carries.map(|carries| format!("carries={carries}")),
         len.map(|len| format!("len={len}")),
         step.map(|step| format!("step={step}")),
         reverse.map(|reverse| format!("reverse={reverse}")),

@@ -1,0 +1,103 @@
+//! The primitives that own regions and, unlike a call, are not inlined before a transform.
+
+use std::sync::Arc;
+
+use crate::{Dim, Graph, Op};
+
+/// A loop, a branch, or a function with its own way to be differentiated. Regions are closed: all
+/// that they use is among their inputs.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Control {
+    /// `(fixed.., carries.., xs..) -> (carries.., ys..)`: runs the body on each slice of the `xs`
+    /// along their first axis, and stacks its `ys`. The `xs` and `ys` are dense.
+    Scan {
+        /// `(fixed.., carries.., slices..) -> (carries.., slices..)`.
+        body: Arc<Graph>,
+        /// The number of operands that are the same in each step.
+        fixed: usize,
+        /// The number of values that each step hands to the next.
+        carries: usize,
+        /// The number of steps.
+        len: Dim,
+        /// Whether to go from the last slice to the first. Each of `ys` lines up with its `xs`.
+        reverse: bool,
+    },
+    /// `(fixed.., carries..) -> (carries..)`: runs the body for as long as the test holds.
+    While {
+        /// `(fixed.., carries..) -> bool[]`.
+        test: Arc<Graph>,
+        /// `(fixed.., carries..) -> (carries..)`.
+        body: Arc<Graph>,
+    },
+    /// `(condition: bool[], x..)`: the first region's results if the condition holds, else the
+    /// second's. Only that one runs, so only it can fault.
+    Cond([Arc<Graph>; 2]),
+    /// `(x..)`: the region's results. Reverse mode keeps only `x`, and computes the rest again.
+    Checkpoint(Arc<Graph>),
+    /// `(x.., captures..)`: the body's results. Their derivative in `x` is the rule's.
+    Custom {
+        /// `(x.., captures..) -> (y..)`.
+        body: Arc<Graph>,
+        /// Forward: `(x.., captures.., y.., dx..) -> (dy..)`. Reverse: `(x.., captures.., y..,
+        /// cotangents of y..) -> (cotangents of x..)`. Values that have no derivative have their
+        /// places too.
+        rule: Arc<Graph>,
+        /// Whether the rule is for reverse mode.
+        reverse: bool,
+    },
+}
+
+impl Control {
+    /// The name in text, JSON and errors.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Scan { .. } => "scan",
+            Self::While { .. } => "while_loop",
+            Self::Cond(_) => "cond",
+            Self::Checkpoint(_) => "checkpoint",
+            Self::Custom { .. } => "custom",
+        }
+    }
+}
+
+impl From<Control> for Op {
+    fn from(control: Control) -> Self {
+        Self::Control(control.into())
+    }
+}
+
+impl Op {
+    /// The regions that this op owns, in the order of its fields.
+    pub fn regions(&self) -> impl Iterator<Item = &Arc<Graph>> {
+        let regions = match self {
+            Self::Call(region) => [Some(region), None],
+            Self::Control(control) => match &**control {
+                Control::Scan { body, .. } | Control::Checkpoint(body) => [Some(body), None],
+                Control::While { test: a, body: b }
+                | Control::Cond([a, b])
+                | Control::Custom { body: a, rule: b, .. } => [Some(a), Some(b)],
+            },
+            _ => [None, None],
+        };
+        regions.into_iter().flatten()
+    }
+
+    /// This op with each of its regions replaced.
+    pub fn try_map_regions<E>(
+        &self,
+        mut map: impl FnMut(&Arc<Graph>) -> Result<Arc<Graph>, E>,
+    ) -> Result<Self, E> {
+        let mut op = self.clone();
+        match &mut op {
+            Self::Call(region) => *region = map(region)?,
+            Self::Control(control) => match Arc::make_mut(control) {
+                Control::Scan { body, .. } | Control::Checkpoint(body) => *body = map(body)?,
+                Control::While { test: a, body: b }
+                | Control::Cond([a, b])
+                | Control::Custom { body: a, rule: b, .. } => (*a, *b) = (map(a)?, map(b)?),
+            },
+            _ => {}
+        }
+        Ok(op)
+    }
+}
