@@ -3,7 +3,7 @@
 use jounce_ir::{DType, Error, Op, Result, Scalar, Sparse, Tensor};
 
 use crate::array::{Array, caller};
-use crate::transform::is_differentiable;
+use crate::transforms::is_differentiable;
 use crate::tree::{self, Tree};
 use crate::{eval, jvp, vjp};
 

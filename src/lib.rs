@@ -17,7 +17,7 @@ pub mod sparse;
 mod stream;
 mod tape;
 mod trace;
-mod transform;
+mod transforms;
 mod tree;
 
 pub use array::{Array, eval};
@@ -38,7 +38,7 @@ pub use ops::{
 };
 pub use record::{gradients, record};
 pub use sparse::add_n;
-pub use transform::{grad, jvp, value_and_grad, vjp};
+pub use transforms::{grad, jvp, value_and_grad, vjp};
 pub use tree::Tree;
 
 /// Everything that a typical program needs: `use jounce::prelude::*;`.

@@ -9,7 +9,7 @@ use crate::array::{Array, Lineage, Node, Source, caller, named};
 use crate::cache::lock;
 use crate::region::{Derivative, Region};
 use crate::tape::Tape;
-use crate::transform::{is_differentiable, seeds};
+use crate::transforms::{is_differentiable, seeds};
 use crate::tree::{self, Tree};
 use crate::{eager, sparse};
 
