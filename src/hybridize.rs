@@ -13,6 +13,7 @@ use crate::record::is_recording;
 use crate::region::Region;
 use crate::stream::Draws;
 use crate::trace::Trace;
+use crate::transforms::closure;
 use crate::tree::{self, Leaves, Tree};
 use crate::{eager, inspect};
 
@@ -102,7 +103,10 @@ pub fn hybridize_mut<S: Tree, X: Tree, Y: Tree>(
 #[inline]
 pub(crate) fn needs_history(array: &Array) -> bool {
     let node = &array.0;
-    node.lineage.trace != 0 || node.lineage.symbolic || node.starts_history() && is_recording()
+    node.lineage.trace != 0
+        || node.lineage.symbolic
+        || closure::innermost() != 0
+        || node.starts_history() && is_recording()
 }
 
 /// Writes all that a trace may depend on.

@@ -38,6 +38,9 @@ pub use ops::{
 };
 pub use record::{gradients, record};
 pub use sparse::add_n;
+pub use transforms::{
+    checkpoint, cond, custom_jvp, custom_vjp, iterate, scan, scan_reverse, while_loop,
+};
 pub use transforms::{grad, jvp, value_and_grad, vjp};
 pub use tree::Tree;
 
@@ -48,6 +51,8 @@ pub mod prelude {
     pub use crate::{Complex32, Complex64, bf16, f16, hybridize, hybridize_mut};
     pub use crate::{Storage, add_n, random, sparse};
     pub use crate::{check_grads, grad, gradients, jvp, record, value_and_grad, vjp};
+    pub use crate::{checkpoint, custom_jvp, custom_vjp};
+    pub use crate::{cond, iterate, scan, scan_reverse, while_loop};
 }
 
 #[cfg(doctest)]

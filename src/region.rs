@@ -82,6 +82,21 @@ impl Region {
         self.operands.iter().enumerate().map(carries).collect()
     }
 
+    /// A graph made from this one, which is built only if `description`, all else that it depends
+    /// on, is new.
+    pub(crate) fn derived(
+        &self,
+        description: &impl std::hash::Hash,
+        build: impl FnOnce() -> Result<Graph>,
+    ) -> Result<Arc<Graph>> {
+        let mut key = Key::default();
+        // Neither a tape nor a derivative starts with this word.
+        key.add(&(u64::MAX - 7, Arc::as_ptr(&self.graph), description));
+        cached(&key, || {
+            Ok(Cached { graph: Arc::new(build()?), _sources: vec![self.graph.clone()] })
+        })
+    }
+
     /// Records a call of the region.
     pub(crate) fn call(&self) -> Result<Vec<Array>> {
         Array::call(&self.graph, &self.operands.iter().collect::<Vec<_>>(), &self.placement)

@@ -140,6 +140,18 @@ impl Draws {
         (y, Some(Self { count, end }))
     }
 
+    pub(crate) fn sets_seed(self) -> bool {
+        self.end.is_some()
+    }
+
+    /// What this many calls in a row do, unless their draws do not fit in one word.
+    pub(crate) fn repeated(self, calls: usize) -> Option<Self> {
+        // After a seed, a call takes nothing from the stream that the first one started on.
+        let takers = if self.sets_seed() { calls.min(1) } else { calls };
+        let count = self.count.checked_mul(takers.try_into().ok()?)?;
+        Some(Self { count, end: self.end.filter(|_| calls > 0) })
+    }
+
     /// Moves the stream past one call, and returns that call's hidden operand.
     pub(crate) fn operand(self) -> Result<Array> {
         let first = take(self.count)?;

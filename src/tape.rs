@@ -271,7 +271,7 @@ fn has_value(node: &Node) -> Result<()> {
         ),
         Source::Parameter { owner, .. } => format!(
             "the arguments{} have no values while its function is traced; return the array and \
-             read it outside, or branch with select",
+             read it outside, or branch with cond or select",
             of(owner)
         ),
         Source::Variable { name, .. } => format!(

@@ -74,20 +74,29 @@ impl Trace {
         self.parameters.push(parameter);
     }
 
+    pub(crate) fn serial(&self) -> u64 {
+        self.serial
+    }
+
     /// The number of parameters.
     pub(crate) fn len(&self) -> usize {
         self.arguments.len()
     }
 
     /// Walks from the outputs to the parameters and the captures, which are the inputs in that
-    /// order.
-    fn walk(&self, tape: &mut Tape, outputs: &[&Array]) -> Result<()> {
+    /// order. It goes on through the captures that `is_enclosed` picks.
+    fn walk(
+        &self,
+        tape: &mut Tape,
+        outputs: &[&Array],
+        is_enclosed: impl Fn(&Node) -> bool,
+    ) -> Result<()> {
         self.arguments.iter().try_for_each(Array::check)?;
         for parameter in &self.parameters {
             tape.add(parameter);
         }
         outputs.iter().try_for_each(|output| tape.add_output(output))?;
-        tape.walk(|node| node.lineage.trace < self.serial || self.owns(node))
+        tape.walk(|node| node.lineage.trace < self.serial && !is_enclosed(node) || self.owns(node))
     }
 
     fn owns(&self, node: &Node) -> bool {
@@ -97,8 +106,17 @@ impl Trace {
     /// The traced function. Its operands are the arguments, then whatever the outputs reach that
     /// does not depend on the parameters, so that captures stay differentiable from outside.
     pub(crate) fn region(&self, outputs: &[&Array]) -> Result<Region> {
+        self.region_with(outputs, |_| false)
+    }
+
+    /// Like [`Self::region`], with the pending nodes that `is_enclosed` picks inside it.
+    pub(crate) fn region_with(
+        &self,
+        outputs: &[&Array],
+        is_enclosed: impl Fn(&Node) -> bool,
+    ) -> Result<Region> {
         let mut region = Tape::with(|tape| {
-            self.walk(tape, outputs)?;
+            self.walk(tape, outputs, is_enclosed)?;
             Region::of(tape)
         })?;
         region.operands[..self.len()].clone_from_slice(&self.arguments);
@@ -108,7 +126,7 @@ impl Trace {
     /// Whether `test` holds for some argument or capture.
     pub(crate) fn any_operand(&self, outputs: &[&Array], test: fn(&Array) -> bool) -> Result<bool> {
         Tape::with(|tape| {
-            self.walk(tape, outputs)?;
+            self.walk(tape, outputs, |_| false)?;
             Ok(self.arguments.iter().chain(tape.inputs().skip(self.len())).any(test))
         })
     }

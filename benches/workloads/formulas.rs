@@ -66,6 +66,28 @@ pub fn pair_forces(bench: &Bench) -> Result<Measurement> {
     bench.time(fill(1, &[bodies, 3], 5.0), value_and_grad(energy))
 }
 
+/// The gradient through RK4 steps of a damped, driven pendulum chain.
+pub fn ode_grad(bench: &Bench) -> Result<Measurement> {
+    let params = vec![fill(1, &[8], 0.5) + 1.0, fill(2, &[8], 0.1) + 0.2, fill(3, &[8], 0.3)];
+    let steps = bench.scaled(1000);
+    bench.time((params, fill(4, &[16], 1.0)), |(params, state)| {
+        let loss = |p: &Vec<Array>| {
+            let slope = |s: &Array| {
+                let (angles, speeds) = (s.slice(s![..8]), s.slice(s![8..]));
+                concatenate([&speeds, &(&p[2] - &p[0] * angles.sin() - &p[1] * &speeds)], 0)
+            };
+            let rk4 = |s: &Array| {
+                let a = slope(s);
+                let b = slope(&(s + 0.005 * &a));
+                let c = slope(&(s + 0.005 * &b));
+                s + 0.01 / 6.0 * (a + 2.0 * b + 2.0 * &c + slope(&(s + 0.01 * &c)))
+            };
+            iterate(steps, rk4, state).square().sum(..)
+        };
+        value_and_grad(loss)(params)
+    })
+}
+
 pub fn complex_grad(bench: &Bench) -> Result<Measurement> {
     let shape = [bench.scaled(1 << 18)];
     let [z, w] = [1, 3].map(|seed| complex(fill(seed, &shape, 1.0), fill(seed + 1, &shape, 1.0)));

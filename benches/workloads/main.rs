@@ -28,6 +28,7 @@ const WORKLOADS: &[(&str, Workload)] = &[
     ("kuramoto_step", networks::kuramoto_step),
     ("order6", formulas::order6),
     ("pair_forces", formulas::pair_forces),
+    ("ode_grad", formulas::ode_grad),
     ("complex_grad", formulas::complex_grad),
 ];
 

@@ -8,8 +8,8 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::{SmallVec, smallvec};
 
 use crate::{
-    Axes, Binary, Constraint, Graph, Node, NodeId, Op, Origin, Result, Scalar, Shape, Sparse, Type,
-    Value, Values, infer,
+    Axes, Binary, Constraint, Graph, Node, NodeId, Op, Origin, Result, Scalar, Shape, Sparse,
+    Storage, Type, Value, Values, infer,
 };
 
 /// A graph under construction. It infers each node's types, and never holds one node twice.
@@ -83,12 +83,17 @@ impl Builder {
     ) -> Result<Values> {
         let mut results = self.try_apply(op, operands)?;
         for (new, old) in results.iter_mut().zip(node.results()) {
-            let storage = graph.ty(old).storage;
-            if self.ty(*new).storage != storage {
-                *new = self.try_apply(Op::Sparse(Sparse::Convert(storage)), &[*new])?[0];
-            }
+            *new = self.stored(*new, graph.ty(old).storage)?;
         }
         Ok(results)
+    }
+
+    /// The value in this storage.
+    pub(crate) fn stored(&mut self, value: Value, storage: Storage) -> Result<Value> {
+        if self.ty(value).storage == storage {
+            return Ok(value);
+        }
+        Ok(self.try_apply(Op::Sparse(Sparse::Convert(storage)), &[value])?[0])
     }
 
     /// Adds an elementwise function of two operands. Panics as [`Self::apply`] does.
@@ -192,6 +197,19 @@ impl Graph {
         let inputs = builder.inputs_like(self);
         let outputs = builder.inline(self, &inputs)?;
         Ok(builder.finish(outputs))
+    }
+
+    /// The function, without calls, from some of this graph's inputs to some of its values, which
+    /// it gives in these storages. They must depend on no other input.
+    pub fn part(&self, inputs: &[Value], outputs: &[Value], storages: &[Storage]) -> Result<Self> {
+        let part = Self { inputs: inputs.into(), outputs: outputs.into(), ..self.clone() };
+        let mut builder = Builder::default();
+        let inputs = builder.inputs_like(&part);
+        let mut outputs = builder.inline(&part, &inputs)?;
+        for (output, &storage) in outputs.iter_mut().zip(storages) {
+            *output = builder.stored(*output, storage)?;
+        }
+        Ok(builder.finish(outputs).without_dead_nodes())
     }
 
     /// This graph less the nodes that no output depends on.

@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use super::node::{Lineage, Node, Source};
 use super::{Array, origin};
 use crate::placement::{Placement, common_device};
+use crate::transforms::closure;
 use crate::{eager, record, sparse};
 
 /// The longest chain of pending ops. A loop that never reads is computed in pieces of this size.
@@ -154,6 +155,7 @@ impl Array {
         let mut node = Node::new(ty, source);
         node.lineage = Lineage { height: height.unwrap_or(0), ..lineage };
         node.origin = origin::current();
+        node.closure = closure::innermost();
         node.is_sampled = sparse::is_sampling() && !node.ty.storage.is_sparse();
         let slots = node.operands_mut();
         operands.iter().for_each(|&operand| slots.push(operand.clone()));
@@ -194,7 +196,7 @@ impl Lineage {
 
 /// Computing a tracked node early would free nothing, because its history must stay.
 fn is_due(lineage: Lineage) -> bool {
-    lineage.depth >= MAX_DEPTH && !lineage.is_tracked()
+    lineage.depth >= MAX_DEPTH && !lineage.is_tracked() && closure::innermost() == 0
 }
 
 fn has_names(shape: &Shape) -> bool {

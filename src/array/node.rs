@@ -24,6 +24,8 @@ pub(crate) struct Node {
     pub(crate) value: OnceLock<Buffer>,
     pub(crate) origin: Option<Origin>,
     pub(crate) lineage: Lineage,
+    /// The trace of the innermost loop body, branch or rule that built the node, or zero.
+    pub(crate) closure: u64,
     /// Whether a read has computed this value without storing it.
     pub(crate) passed: AtomicBool,
     /// Whether this value took the place of one that it is computed from, as in `+=`.
@@ -97,6 +99,7 @@ impl Node {
             value: OnceLock::new(),
             origin: None,
             lineage: Lineage::default(),
+            closure: 0,
             passed: AtomicBool::new(false),
             is_assignment: false,
             is_sampled: false,

@@ -1,6 +1,13 @@
 //! Functions that turn one function of arrays into another.
 
+mod branch;
+pub(crate) mod closure;
+mod custom;
 mod gradients;
+mod loops;
 
+pub use branch::cond;
+pub use custom::{checkpoint, custom_jvp, custom_vjp};
 pub use gradients::{grad, jvp, value_and_grad, vjp};
 pub(crate) use gradients::{is_differentiable, seeds};
+pub use loops::{iterate, scan, scan_reverse, while_loop};

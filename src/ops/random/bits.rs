@@ -17,10 +17,7 @@ impl Draw {
     /// Takes the next counter of the stream.
     pub(super) fn new(shape: &Shape) -> Result<Self> {
         shape.check_limits().map_err(refusal)?;
-        let stream::Counter { state, offset } = stream::take(1)?;
-        let [k0, k1, upper, lower] = [0, 1, 2, 3].map(|word| state.slice(s![word]));
-        let lower = if offset == 0 { lower } else { lower + offset };
-        let key = encrypt([&k0, &k1, &upper, &lower]).map(|word| word.broadcast_to(shape));
+        let key = next_key()?.map(|word| word.broadcast_to(shape));
 
         let index = positions(shape, Axes::all(shape.rank()))?;
         let upper = match shape.elements().as_int() {
@@ -63,6 +60,20 @@ impl Draw {
         let digits = digits(dtype).max(f32::MANTISSA_DIGITS);
         self.fractions(digits - 1) + half_to(digits)
     }
+}
+
+/// The stream's key applied to its next counter.
+fn next_key() -> Result<[Array; 2]> {
+    let stream::Counter { state, offset } = stream::take(1)?;
+    let [k0, k1, upper, lower] = [0, 1, 2, 3].map(|word| state.slice(s![word]));
+    let lower = if offset == 0 { lower } else { lower + offset };
+    Ok(encrypt([&k0, &k1, &upper, &lower]))
+}
+
+/// Takes the next counter, and returns the first state of a stream that is independent of this one.
+pub(crate) fn fork() -> Result<Array> {
+    let ([k0, k1], zero) = (next_key()?, Array::zeros((), DType::U32));
+    Ok(crate::stack([&k0, &k1, &zero, &zero], 0))
 }
 
 /// The binary digits in the significand of a dtype, or of `f32` if it is not a float.

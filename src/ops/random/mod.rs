@@ -21,6 +21,7 @@ use super::promote::{default_of, inexact, promote};
 use super::sizes::{ToDim, ToShape};
 use crate::array::{Array, named};
 pub use crate::stream::seed;
+pub(crate) use bits::fork;
 use bits::{Draw, digits};
 
 /// `f32` values drawn evenly from `[0, 1)`. [`Array::uniform`] takes a dtype.
