@@ -3,7 +3,7 @@
 use jounce_ir::Compare;
 use rustc_hash::FxHashMap;
 
-use super::vector::{Access, Carry, Expr, Function, Loop, Stmt, Ty};
+use super::vector::{Access, Carry, Expr, Function, Loop, MAX_LANES, Stmt, Ty};
 use crate::lanes::{Body, Lane, LaneOp, Lanes, Reg, lane_of};
 
 /// A function under construction.
@@ -21,7 +21,7 @@ pub struct Builder {
 struct Scope {
     body: Vec<Stmt>,
     known: FxHashMap<(Ty, Expr), Reg>,
-    /// Nothing but constants moves out of this depth, which is that of the nearest cold loop.
+    /// Nothing but constants moves out of this depth, which is that of the nearest branch.
     floor: usize,
 }
 
@@ -48,6 +48,11 @@ impl Builder {
 
     pub fn finish(mut self) -> Function {
         Function { lanes: self.lanes, types: self.types, body: self.scopes.remove(0).body }
+    }
+
+    /// The number of registers so far, which measures the code.
+    pub fn size(&self) -> usize {
+        self.types.len()
     }
 
     pub fn arg(&mut self, index: usize) -> Reg {
@@ -101,13 +106,27 @@ impl Builder {
 
     /// Each lane exchanged with the one whose number differs by the bit `distance`.
     pub fn swap(&mut self, value: Reg, distance: usize) -> Reg {
-        if self.lane(value) != Lane::Mask {
-            return self.pure(self.types[value.index()], Expr::Swap(value, distance), &[value]);
+        self.move_lanes([value], |[value]| Expr::Swap(value, distance))
+    }
+
+    /// See [`Expr::Shuffle`].
+    pub fn shuffle(&mut self, pair: [Reg; 2], order: [u8; MAX_LANES]) -> Reg {
+        self.move_lanes(pair, |pair| Expr::Shuffle(pair, order))
+    }
+
+    /// Masks have no moves of their own, so they go as numbers.
+    fn move_lanes<const N: usize>(
+        &mut self,
+        values: [Reg; N],
+        expr: impl Fn([Reg; N]) -> Expr,
+    ) -> Reg {
+        if self.lane(values[0]) != Lane::Mask {
+            return self.pure(self.types[values[0].index()], expr(values), &values);
         }
         let [zero, one] = [0, 1].map(|bits| self.constant(Lane::I32, bits));
-        let numbers = self.op(LaneOp::Select, &[value, one, zero]);
-        let swapped = self.swap(numbers, distance);
-        self.op(LaneOp::Compare(Compare::Ne), &[swapped, zero])
+        let numbers = values.map(|value| self.op(LaneOp::Select, &[value, one, zero]));
+        let moved = self.move_lanes(numbers, expr);
+        self.op(LaneOp::Compare(Compare::Ne), &[moved, zero])
     }
 
     /// Reads memory that the function does not write before this load's last use in an iteration.
@@ -143,8 +162,29 @@ impl Builder {
             step: step as i32,
             carries,
             cold: false,
+            again: None,
             body: Vec::new(),
         })
+    }
+
+    /// Starts a body that runs if any lane of a mask is set, and is skipped otherwise.
+    pub fn begin_if(&mut self, mask: Reg, init: &[Reg]) -> OpenLoop {
+        let open = self.begin_while(mask, init);
+        let depth = self.depth();
+        self.scopes[depth].floor = depth;
+        open
+    }
+
+    /// Starts a loop that is entered if any lane of a mask is set.
+    pub fn begin_while(&mut self, mask: Reg, init: &[Reg]) -> OpenLoop {
+        let (start, any) = (self.word(0), self.pure(Ty::Word, Expr::Any(mask), &[mask]));
+        self.begin(start, any, 1, init)
+    }
+
+    /// Ends such a loop, which repeats if any lane of `again` is set.
+    pub fn end_while(&mut self, mut open: OpenLoop, next: &[Reg], again: Reg) -> Vec<Reg> {
+        open.0.again = Some(again);
+        self.end(open, next)
     }
 
     /// Ends the innermost loop, and returns the final values of what it carries.
@@ -224,11 +264,8 @@ impl Lanes for Builder {
     }
 
     fn rarely(&mut self, mask: Reg, values: &[Reg], body: Body) -> Vec<Reg> {
-        let (start, any) = (self.word(0), self.pure(Ty::Word, Expr::Any(mask), &[mask]));
-        let mut open = self.begin(start, any, 1, values);
+        let mut open = self.begin_if(mask, values);
         open.0.cold = true;
-        let depth = self.depth();
-        self.scopes[depth].floor = depth;
         let usual = open.carried();
         let rare = body(self, &usual);
         let choose = |(&rare, &usual)| self.op(LaneOp::Select, &[mask, rare, usual]);

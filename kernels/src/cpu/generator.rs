@@ -4,11 +4,12 @@ use std::cell::Cell;
 use std::num::NonZero;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
-use jounce_ir::Result;
+use jounce_ir::{Control, Result};
 use lru::LruCache;
 use rustc_hash::FxBuildHasher;
 
 use super::code::Code;
+use super::vector::Function;
 use super::wide::{self, Isa};
 use super::{cranelift, schedule};
 use crate::kernel::Kernel;
@@ -64,11 +65,26 @@ impl Generator {
 
     /// Compiles a kernel, unless the same one is in the cache.
     pub(crate) fn compile(self, kernel: &Kernel) -> Result<Arc<Compiled>> {
-        let key = (self, kernel.clone());
+        let compiled = self.cached(Source::Kernel(kernel.clone()), |bytes| {
+            Some(schedule::schedule(kernel, bytes))
+        })?;
+        Ok(compiled.expect("every kernel has a schedule"))
+    }
+
+    /// The code of `source`. Unless it is in the cache, it is that of the function, if any, that
+    /// `schedule` gives for vectors of so many bytes, with the bytes of its scratch memory.
+    pub(crate) fn cached(
+        self,
+        source: Source,
+        schedule: impl FnOnce(usize) -> Option<(Function, usize)>,
+    ) -> Result<Option<Arc<Compiled>>> {
+        let key = (self, source);
         if let Some(compiled) = cache().get(&key) {
-            return Ok(compiled.clone());
+            return Ok(Some(compiled.clone()));
         }
-        let (function, scratch) = schedule::schedule(kernel, self.isa().map_or(16, Isa::bytes));
+        let Some((function, scratch)) = schedule(self.isa().map_or(16, Isa::bytes)) else {
+            return Ok(None);
+        };
         let bytes = match self.isa() {
             Some(isa) => wide::compile(&function, isa)?,
             None => cranelift::compile(&function)?,
@@ -77,8 +93,16 @@ impl Generator {
             Arc::new(Compiled { code: Code::load(&bytes)?, lanes: function.lanes, scratch });
         COMPILED.set(COMPILED.get() + 1);
         cache().put(key, compiled.clone());
-        Ok(compiled)
+        Ok(Some(compiled))
     }
+}
+
+/// What machine code is made from.
+#[derive(PartialEq, Eq, Hash)]
+pub enum Source {
+    Kernel(Kernel),
+    /// A whole loop, whatever its number of steps.
+    Loop(Control),
 }
 
 /// A kernel as machine code.
@@ -90,7 +114,7 @@ pub struct Compiled {
     pub scratch: usize,
 }
 
-type Cache = LruCache<(Generator, Kernel), Arc<Compiled>, FxBuildHasher>;
+type Cache = LruCache<(Generator, Source), Arc<Compiled>, FxBuildHasher>;
 
 fn cache() -> MutexGuard<'static, Cache> {
     static CACHE: LazyLock<Mutex<Cache>> =

@@ -7,6 +7,7 @@ mod conformance;
 mod cranelift;
 pub mod generator;
 pub mod launch;
+pub mod native;
 mod passes;
 pub mod pool;
 pub mod program;

@@ -12,6 +12,9 @@ pub use crate::lanes::Carry;
 pub use crate::lanes::lane_of;
 use crate::lanes::{Lane, LaneOp, Reg};
 
+/// The most lanes that a vector has.
+pub const MAX_LANES: usize = 16;
+
 /// A kernel's code, for any width of vector.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Function {
@@ -22,6 +25,13 @@ pub struct Function {
     pub types: Vec<Ty>,
     /// The statements, in order.
     pub body: Vec<Stmt>,
+}
+
+impl Function {
+    /// Whether any vector has 64-bit lanes.
+    pub fn is_wide(&self) -> bool {
+        self.types.iter().any(|ty| matches!(ty, Ty::Vector(Lane::I64 | Lane::F64)))
+    }
 }
 
 /// The type of a register.
@@ -60,6 +70,9 @@ pub struct Loop {
     /// Whether the loop nearly always runs zero times, so that its body should cost the code
     /// around it no registers.
     pub cold: bool,
+    /// A mask of the body: an iteration after which any lane of it is set does not advance the
+    /// counter. Only a loop from a constant zero to an [`Expr::Any`] has one.
+    pub again: Option<Reg>,
     /// The statements of one iteration.
     pub body: Vec<Stmt>,
 }
@@ -91,6 +104,8 @@ pub enum Expr {
     /// Lane `i` gets lane `i ^ distance` of a vector of numbers. The distance is a power of two
     /// below the lane count. Horizontal reductions are made of this.
     Swap(Reg, usize),
+    /// Lane `i` gets lane `order[i]` of two vectors of numbers laid end to end.
+    Shuffle([Reg; 2], [u8; MAX_LANES]),
     /// Reads a vector. It may also read the gaps between the cells that take part, but no byte
     /// outside their span. Lanes past the access's count are zero.
     Load(Access),

@@ -116,7 +116,8 @@ impl Generator<'_> {
     }
 
     fn repeat(&mut self) {
-        let (start, end, step) = if self.chance(3) {
+        let is_branch = self.chance(3);
+        let (start, end, step) = if is_branch {
             let mask = self.operand(DType::Bool);
             (self.word(Expr::Word(0)), self.word(Expr::Any(mask)), self.pick(&[1, 2]))
         } else {
@@ -131,6 +132,11 @@ impl Generator<'_> {
             carries.push(Carry { value, init, next: value });
         }
         let counter = self.reg(Ty::Word);
+        // Each lane counts up from its own number, and the loop ends when the first reaches 3.
+        let turns = (is_branch && self.dtypes.contains(&DType::I32) && self.chance(2)).then(|| {
+            let ty = Ty::Vector(Lane::I32);
+            (self.define(ty, Expr::LaneNumbers), self.reg(ty))
+        });
 
         let (outer_scope, outer_body) =
             (self.scope.clone(), std::mem::take(&mut self.function.body));
@@ -146,6 +152,12 @@ impl Generator<'_> {
                 carry.next = self.op(op, &[carry.value, carry.next]);
             }
         }
+        let again = turns.map(|(init, value)| {
+            let [one, limit] = [1, 3].map(|n| self.define(Ty::Vector(Lane::I32), Expr::Const(n)));
+            let next = self.op(LaneOp::Add, &[value, one]);
+            carries.push(Carry { value, init, next });
+            self.op(LaneOp::Compare(Compare::Lt), &[next, limit])
+        });
         self.depth -= 1;
         self.scope = outer_scope;
         self.scope.vectors.extend(carries.iter().map(|carry| carry.value));
@@ -158,6 +170,7 @@ impl Generator<'_> {
             step,
             carries,
             cold,
+            again,
             body,
         }));
     }
@@ -200,6 +213,13 @@ impl Generator<'_> {
             1 if other != dtype && other.size() == dtype.size() => {
                 let value = self.exact_operand(other);
                 self.op(Bitcast(lane), &[value])
+            }
+            2 if self.chance(2) => {
+                let (pair, lanes) =
+                    ([self.operand(dtype), self.operand(dtype)], self.function.lanes);
+                let reach = self.pick(&[lanes, 2 * lanes]) as u8;
+                let order = std::array::from_fn(|_| self.rng.u8(..reach));
+                self.define(Ty::Vector(lane), Expr::Shuffle(pair, order))
             }
             2 => {
                 let distance = 1 << self.rng.u32(..self.function.lanes.ilog2());

@@ -68,9 +68,13 @@ impl Machine<'_> {
 
     fn repeat(&mut self, info: &Loop) {
         self.set_carries(info, info.carries.iter().map(|carry| carry.init));
-        for counter in (self.word(info.start)..self.word(info.end)).step_by(info.step as usize) {
+        let mut counter = self.word(info.start);
+        while counter < self.word(info.end) {
             self.values[info.counter.index()] = vec![counter as u64];
             self.block(&info.body);
+            if !info.again.is_some_and(|mask| self.values[mask.index()].contains(&1)) {
+                counter += i64::from(info.step);
+            }
             self.set_carries(info, info.carries.iter().map(|carry| carry.next));
         }
     }
@@ -113,6 +117,10 @@ impl Machine<'_> {
                 apply(*op, self.lane(args[args.len() - 1]), &bits)
             }
             Expr::Swap(vector, distance) => self.values[vector.index()][lane ^ distance],
+            Expr::Shuffle(pair, order) => {
+                let (from, lanes) = (usize::from(order[lane]), self.function.lanes);
+                self.values[pair[from / lanes].index()][from % lanes]
+            }
             Expr::Load(access) if lane < self.count(access) => self.cell(access, lane).after,
             Expr::Load(_) => 0,
             _ => unreachable!("{expr:?} is a word"),

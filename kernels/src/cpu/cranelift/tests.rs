@@ -54,6 +54,7 @@ fn elementwise(op: LaneOp, cells: &[DType], Walk { lanes, stride }: Walk) -> Fun
             step,
             carries: vec![],
             cold: false,
+            again: None,
             body,
         }));
     }

@@ -176,6 +176,14 @@ impl Translator<'_> {
                 let vector = self.value(vector);
                 self.shuffle(ty, [vector; 2], |lane| lane ^ distance)
             }
+            Expr::Shuffle(pair, order) => {
+                // The lanes in use may fill only the low half of each vector.
+                let (pair, lanes) = (pair.map(|reg| self.value(reg)), self.lanes);
+                self.shuffle(ty, pair, |lane| {
+                    let from = usize::from(order[lane % lanes]);
+                    from / lanes * ty.lane_count() as usize + from % lanes
+                })
+            }
             Expr::Load(ref access) => self.load(access),
         })
     }
@@ -193,7 +201,12 @@ impl Translator<'_> {
         self.bind_parameters(blocks[0], [repeated.counter].into_iter().chain(carried()));
         self.statements(&repeated.body);
         let counter = self.value(repeated.counter);
-        let next = self.at.ins().iadd_imm_s(counter, i64::from(repeated.step));
+        let mut next = self.at.ins().iadd_imm_s(counter, i64::from(repeated.step));
+        if let Some(again) = repeated.again {
+            let again = self.value(again);
+            let any = self.at.ins().vany_true(again);
+            next = self.at.ins().select(any, counter, next);
+        }
         self.branch(blocks, next, repeated.end, repeated.carries.iter().map(|carry| carry.next));
 
         self.cold = was_cold;

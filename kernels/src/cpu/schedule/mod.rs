@@ -11,9 +11,9 @@ use smallvec::SmallVec;
 
 use super::builder::Builder;
 use super::passes::{self, Pass};
-use super::vector::{Access, Function, Ty};
+use super::vector::{Access, Function};
 use crate::kernel::{Inst, Kernel};
-use crate::lanes::{Lane, LaneOp, Lanes, Reg};
+use crate::lanes::{LaneOp, Lanes, Reg};
 use crate::math;
 use address::{Addresses, Chunk};
 pub use address::{FIRST_PORT, ROWS, SCRATCH};
@@ -28,10 +28,9 @@ const MAX_DUPLICATED_COST: usize = 400;
 /// Returns the code for vectors of so many bytes, and the bytes of scratch memory that it needs.
 pub fn schedule(kernel: &Kernel, vector_bytes: usize) -> (Function, usize) {
     let has_wide_dtype = (0..kernel.body.len()).any(|inst| kernel.dtype(inst).size() > 4);
-    let is_wide = |ty: &Ty| matches!(ty, Ty::Vector(Lane::I64 | Lane::F64));
     (!has_wide_dtype)
         .then(|| Scheduler::run(kernel, vector_bytes / 4))
-        .filter(|(narrow, _)| !narrow.types.iter().any(is_wide))
+        .filter(|(narrow, _)| !narrow.is_wide())
         .unwrap_or_else(|| Scheduler::run(kernel, vector_bytes / 8))
 }
 

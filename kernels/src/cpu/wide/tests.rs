@@ -67,7 +67,16 @@ impl Writer {
         let outer = std::mem::take(&mut self.0.body);
         let carries = vec![Carry { value, init, next: body(self, counter, value) }];
         let (body, step) = (std::mem::replace(&mut self.0.body, outer), self.0.lanes as i32);
-        self.0.body.push(Stmt::Loop(Loop { counter, start, end, step, carries, cold, body }));
+        self.0.body.push(Stmt::Loop(Loop {
+            counter,
+            start,
+            end,
+            step,
+            carries,
+            cold,
+            again: None,
+            body,
+        }));
         value
     }
 }

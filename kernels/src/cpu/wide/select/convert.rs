@@ -2,10 +2,11 @@
 
 use iced_x86::Code;
 
+use super::constants::bits_where;
 use super::{Selector, width};
 use crate::cpu::wide::machine::Operand::{self, Byte, Reg, RegOrMem};
 use crate::cpu::wide::machine::{Inst, Size, Value};
-use crate::cpu::wide::opcodes;
+use crate::cpu::wide::{Isa, opcodes};
 use crate::lanes::{self, Lane};
 
 /// Immediates that shuffle four elements.
@@ -105,6 +106,34 @@ impl Selector<'_> {
             8 => self.emit(opcodes::SHUFFLE_32, size, &[value, Byte(SWAP_PAIRS)]),
             16 => self.emit(opcodes::SHUFFLE_64, size, &[value, Byte(SWAP_PAIRS)]),
             _ => self.emit(opcodes::SHUFFLE_128, size, &[value, value, Byte(SWAP_PAIRS)]),
+        }
+    }
+
+    /// Moves the lanes of each vector into place, and then blends the two.
+    pub(super) fn shuffle(&mut self, pair: [lanes::Reg; 2], order: &[u8]) -> Value {
+        let (lane, lanes) = (self.lane(pair[0]), self.lanes);
+        let (size, words) = (self.size(lane), width(lane) / 4);
+        let side = |i: usize| usize::from(order[i]) / lanes;
+        let placed = [0, 1].map(|own| {
+            let from = |i: usize| if side(i) == own { usize::from(order[i]) % lanes } else { i };
+            (0..lanes).any(|i| side(i) == own).then(|| {
+                let value = self.value(pair[own]);
+                if (0..lanes).all(|i| from(i) == i) {
+                    return value;
+                }
+                self.permute(Reg(value), size, |word| from(word / words) * words + word % words)
+            })
+        });
+        match placed {
+            [Some(a), Some(b)] if self.isa == Isa::Avx2 => {
+                let second = bits_where(lanes * words, |word| side(word / words) == 1);
+                self.emit(opcodes::BLEND_BY, size, &[Reg(a), RegOrMem(b), Byte(second as u8)])
+            }
+            [Some(a), Some(b)] => {
+                let second = self.constant_mask(lane, |i| i < lanes && side(i) == 1);
+                self.blend(lane, second, RegOrMem(b), a)
+            }
+            [a, b] => a.or(b).expect("each lane comes from one of the two"),
         }
     }
 

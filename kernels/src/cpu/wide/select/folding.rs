@@ -32,6 +32,9 @@ impl Scan {
                 }
                 Stmt::Let(_, Expr::Lanes(_, args)) => args.iter().for_each(|&arg| self.read(arg)),
                 Stmt::Let(_, Expr::Swap(reg, _)) => self.states[reg.index()] = State::Shared,
+                Stmt::Let(_, Expr::Shuffle(pair, _)) => {
+                    pair.iter().for_each(|reg| self.states[reg.index()] = State::Shared);
+                }
                 Stmt::Let(..) => {}
                 Stmt::Store(_, reg) => {
                     self.states[reg.index()] = State::Shared;

@@ -23,9 +23,15 @@ impl Selector<'_> {
             (Binding::Constant(0), Binding::Any(mask)) => {
                 let (zero, currents) = (self.word(0), self.copies(&inits));
                 self.test_any(mask);
-                let conditions = (Some(Condition::NotZero), None);
+                let conditions = (Some(Condition::NotZero), info.again.map(|_| Condition::NotZero));
+                let heat = if info.cold || info.again.is_some() { heat } else { Heat::Usual };
                 self.enclose(heat, conditions, currents, |this, currents| {
-                    body(this, zero, currents)
+                    let nexts = body(this, zero, currents);
+                    if let Some(again) = info.again {
+                        let again = this.value(again);
+                        this.test_any(again);
+                    }
+                    nexts
                 })
             }
             _ => {

@@ -28,10 +28,9 @@ use crate::lanes::{Lane, Reg};
 
 /// Selects the instructions of a function.
 pub fn select(function: &Function, isa: Isa) -> Result<Program> {
-    let is_wide = |ty: &Ty| matches!(ty, Ty::Vector(Lane::I64 | Lane::F64));
     let widest = match function.lanes {
         lanes if lanes == isa.bytes() / 8 => Lane::I64,
-        lanes if lanes == isa.bytes() / 4 && !function.types.iter().any(is_wide) => Lane::I32,
+        lanes if lanes == isa.bytes() / 4 && !function.is_wide() => Lane::I32,
         lanes => {
             let cause = format!("{lanes} lanes of the widest type do not fill an {isa:?} register");
             return Err(Error::new("compile", cause));
@@ -116,6 +115,7 @@ impl Selector<'_> {
             }
             Expr::LaneNumbers => self.lane_numbers(self.lane(reg)),
             Expr::Lanes(op, ref args) => self.lane_op(op, args),
+            Expr::Shuffle(pair, ref order) => self.shuffle(pair, &order[..self.lanes]),
             Expr::Swap(vector, distance) => {
                 let vector = self.value(vector);
                 self.swap(vector, distance * width(self.lane(reg)))
