@@ -13,15 +13,18 @@ use crate::{
 ///
 /// Adding a node can fail: rules bring dimensions together that the function never compared, and so
 /// may find that its open constraints contradict each other.
-pub(super) struct Algebra(Builder);
+pub(super) struct Algebra {
+    builder: Builder,
+    pub regions: super::extract::Regions,
+}
 
 impl Algebra {
     pub fn new(builder: Builder) -> Self {
-        Self(builder)
+        Self { builder, regions: Default::default() }
     }
 
     pub fn finish(self, outputs: impl IntoIterator<Item = Value>) -> Graph {
-        self.0.finish(outputs)
+        self.builder.finish(outputs)
     }
 
     /// Adds a node. An elementwise op on broadcasts is computed before it is repeated.
@@ -289,12 +292,12 @@ impl Deref for Algebra {
     type Target = Builder;
 
     fn deref(&self) -> &Builder {
-        &self.0
+        &self.builder
     }
 }
 
 impl DerefMut for Algebra {
     fn deref_mut(&mut self) -> &mut Builder {
-        &mut self.0
+        &mut self.builder
     }
 }

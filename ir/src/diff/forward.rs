@@ -5,9 +5,10 @@
 
 use smallvec::SmallVec;
 
-use super::{Algebra, Tangent, complex, functions, sparse};
+use super::flow::Flow;
+use super::{Algebra, Tangent, complex, custom, flagged, functions, sparse};
 use crate::{
-    Axes, Binary, Compare, Dim, Error, Graph, Node, Op, Reduction, Result, ScatterMode, Unary,
+    Axes, Binary, Compare, Control, Dim, Error, Node, Op, Reduction, Result, ScatterMode, Unary,
     Value, Values,
 };
 
@@ -33,40 +34,78 @@ impl Derivation {
     /// Adds the tangents of `roots` to the graph.
     pub fn tangents(&mut self, g: &mut Algebra, roots: &[Value]) -> Result<Vec<Tangent>> {
         self.known.resize(g.value_count(), None);
-        for index in self.pending(g, roots) {
+        let (pending, needed) = self.pending(g, roots);
+        for index in pending {
             let node = &g.nodes()[index];
-            let result = node.result();
-            let tangents: SmallVec<[_; 4]> = node.operands.iter().map(|&v| self.of(v)).collect();
-            let mut tangent = None;
-            if tangents.iter().any(Option::is_some) {
+            let (results, d): (_, SmallVec<[_; 4]>) =
+                (node.results(), node.operands.iter().map(|&v| self.of(v)).collect());
+            if d.iter().any(Option::is_some) {
                 let node = node.clone();
                 g.origin = node.origin;
-                tangent = sparse::with_any_storage(g, &node, &tangents, |g, d| rule(g, &node, d))?;
+                self.step(g, &node, &d, &needed)?;
             }
-            self.known[result.index()] = Some(tangent);
+            for result in results.filter(|result| needed[result.index()]) {
+                self.known[result.index()].get_or_insert(None);
+            }
         }
         Ok(roots.iter().map(|&root| self.of(root)).collect())
     }
 
-    fn of(&self, value: Value) -> Tangent {
-        self.known[value.index()].flatten()
+    /// The tangent of a value that has been visited.
+    pub fn of(&self, value: Value) -> Tangent {
+        self.known.get(value.index()).copied().flatten().flatten()
     }
 
-    /// The positions of the nodes whose tangents `roots` need and are not known, in order.
-    fn pending(&self, graph: &Graph, roots: &[Value]) -> Vec<usize> {
-        let mut needed = vec![false; graph.value_count()];
-        roots.iter().for_each(|root| needed[root.index()] = true);
-        let mut pending = Vec::new();
-        for (index, node) in graph.nodes().iter().enumerate().rev() {
-            let result = node.result();
-            let carries = graph.ty(result).dtype.is_differentiable() && node.op != Op::Detach;
-            if needed[result.index()] && carries && self.known[result.index()].is_none() {
-                node.operands.iter().for_each(|operand| needed[operand.index()] = true);
-                pending.push(index);
+    pub fn set(&mut self, value: Value, tangent: Tangent) {
+        if self.known.len() <= value.index() {
+            self.known.resize(value.index() + 1, None);
+        }
+        self.known[value.index()] = Some(tangent);
+    }
+
+    /// Finds the needed tangents of a node's results, given `d`, those of its operands.
+    fn step(&mut self, g: &mut Algebra, node: &Node, d: &[Tangent], needed: &[bool]) -> Result<()> {
+        let Op::Control(control) = &node.op else {
+            let tangent = sparse::with_any_storage(g, node, d, |g, d| rule(g, node, d))?;
+            self.set(node.result(), tangent);
+            return Ok(());
+        };
+        if let Control::Custom { .. } = **control {
+            let tangents = custom::tangents(g, node, d)?;
+            node.results().zip(tangents).for_each(|(y, dy)| self.set(y, dy));
+            return Ok(());
+        }
+        let wanted: Vec<_> = node.results().map(|result| needed[result.index()]).collect();
+        self.joint(g, control, node, d, &wanted)
+    }
+
+    /// The positions, in order, of the nodes with tangents that `roots` need and are not known, and
+    /// for each value whether its tangent is one of those.
+    fn pending(&self, g: &Algebra, roots: &[Value]) -> (Vec<usize>, Vec<bool>) {
+        let mut needed = vec![false; g.value_count()];
+        let need = |needed: &mut [bool], values: &[Value]| {
+            for &v in values {
+                needed[v.index()] =
+                    g.ty(v).dtype.is_differentiable() && self.known[v.index()].is_none();
             }
+        };
+        need(&mut needed, roots);
+        let mut pending = Vec::new();
+        for (index, node) in g.nodes().iter().enumerate().rev() {
+            if node.op == Op::Detach || !node.results().any(|result| needed[result.index()]) {
+                continue;
+            }
+            if let Op::Control(_) = node.op {
+                let wanted: Vec<_> = node.results().map(|result| needed[result.index()]).collect();
+                let operands = g.regions.memo.sources(node, Flow::Slope).needed(&wanted);
+                need(&mut needed, &flagged(&node.operands, &operands));
+            } else {
+                need(&mut needed, &node.operands);
+            }
+            pending.push(index);
         }
         pending.reverse();
-        pending
+        (pending, needed)
     }
 }
 
@@ -83,7 +122,7 @@ fn rule(g: &mut Algebra, node: &Node, d: &[Tangent]) -> Result<Tangent> {
         (Op::Sparse(op), _) => return through(g, d[0], |g, dx| sparse::tangent(g, op, x, dx)),
         (Op::Entries(op), _) => return Err(Error::new(op.name(), "has no derivative")),
         (Op::Threefry(_), _) => unreachable!("integers have no tangents"),
-        (Op::Control(_), _) => todo!("loops"),
+        (Op::Control(_), _) => unreachable!("it may have several results"),
         (Op::Call(_), _) => unreachable!("calls are inlined first"),
         (Op::Unary(op), _) => return through(g, d[0], |g, dx| unary(g, *op, x[0], y, dx)),
         (Op::Binary(op), _) => return binary(g, *op, [x[0], x[1]], y, [d[0], d[1]]),

@@ -7,8 +7,13 @@
 mod algebra;
 mod complex;
 mod cotangents;
+mod custom;
+mod extract;
+mod flow;
 mod forward;
 mod functions;
+mod joint;
+mod memo;
 mod sparse;
 mod split;
 #[cfg(test)]
@@ -20,6 +25,7 @@ pub use split::split;
 use crate::{Builder, Error, Graph, Result, Storage, Value};
 use algebra::Algebra;
 use forward::Derivation;
+use memo::Memo;
 
 /// A tangent or cotangent. `None` is a zero, for which no node is built.
 type Tangent = Option<Value>;
@@ -44,7 +50,7 @@ pub fn jvp_stored(graph: &Graph, wrt: &[bool], storages: &[Storage]) -> Result<G
     let mut g = Algebra::new(builder);
     let tangents = Derivation::new(&mut g, &varied, &seeds)?.tangents(&mut g, &outputs)?;
     let tangents = g.typed_like(&tangents, &outputs, |primal, _| primal.is_sparse())?;
-    Ok(g.finish(outputs.into_iter().chain(tangents)))
+    Ok(g.extract(g.inputs(), &[outputs, tangents].concat()))
 }
 
 /// Reverse mode: `(inputs.., a cotangent per seeded output) -> (outputs.., a gradient per wrt
@@ -83,16 +89,21 @@ pub fn vjp_stored(
 
     // The seeds and the linear nodes have served their purpose: no result depends on them.
     let results = [outputs, gradients].concat();
-    Ok(split::extract(&g.finish([]), &parameters, &results))
+    Ok(g.extract(&parameters, &results))
 }
 
-/// The values whose flag is set.
+/// The values whose flag is set, if there is a flag for each.
 fn chosen(op: &'static str, what: &str, values: &[Value], flags: &[bool]) -> Result<Vec<Value>> {
     if values.len() != flags.len() {
         let (values, flags) = (values.len(), flags.len());
         return Err(Error::new(op, format!("got {flags} flags for the graph's {values} {what}")));
     }
-    Ok(values.iter().zip(flags).filter(|(_, flag)| **flag).map(|(&value, _)| value).collect())
+    Ok(flagged(values, flags))
+}
+
+/// The items whose flag is set.
+fn flagged<T: Copy>(items: &[T], flags: &[bool]) -> Vec<T> {
+    items.iter().zip(flags).filter(|(_, flag)| **flag).map(|(&item, _)| item).collect()
 }
 
 /// Adds a parameter like each of these values of `graph`. Those that have no storage are dense.

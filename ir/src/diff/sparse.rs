@@ -8,7 +8,8 @@ use smallvec::SmallVec;
 
 use super::{Algebra, Tangent};
 use crate::{
-    Binary, Dim, Node, Op, Reduction, Result, Shape, Side, Sparse, Storage, Value, Values,
+    Binary, Dim, Node, Op, Reduction, Result, Scalar, Shape, Side, Sparse, Storage, Type, Value,
+    Values,
 };
 
 /// The tangent of a sparse primitive's result, given that of its first operand.
@@ -106,6 +107,23 @@ impl Algebra {
 
     fn convert(&mut self, x: Value, to: Storage) -> Result<Value> {
         if self.storage(x) == to { Ok(x) } else { self.sparse(Sparse::Convert(to), x, &[]) }
+    }
+
+    /// A tangent in the storage of `ty`, for a region whose types are set. Zeros have that type.
+    pub fn stored_as(&mut self, tangent: Tangent, ty: &Type) -> Result<Value> {
+        let zero = Scalar::of(ty.dtype, 0.0);
+        match tangent {
+            Some(tangent) => self.convert(tangent, ty.storage),
+            None if !ty.storage.is_sparse() => Ok(self.full(zero, &ty.shape)),
+            None => {
+                let axes = 1 + usize::from(ty.storage.is_compressed());
+                let shape = [Dim::int(0)].into_iter().chain(ty.shape[axes..].iter().cloned());
+                let values = self.full(zero, &shape.collect());
+                let nowhere = self.emit(Op::Iota(Dim::int(0)), &[])?;
+                let op = Sparse::Assemble(ty.storage, ty.shape.clone());
+                self.sparse(op, values, &[nowhere; 2][..axes])
+            }
+        }
     }
 
     pub fn dense(&mut self, x: Value) -> Result<Value> {

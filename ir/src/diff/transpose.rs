@@ -4,10 +4,10 @@
 //! of a product, a quotient or a recurrence, and a real operand gets the real part of a cotangent.
 
 use super::cotangents::{Cotangents, Product, Term};
-use super::{Algebra, Tangent, sparse};
+use super::{Algebra, Tangent, custom, sparse};
 use crate::{
-    Axes, Binary, Compare, Dim, Node, Op, Reduction, Result, Scalar, ScatterMode, Shape, Unary,
-    Value,
+    Axes, Binary, Compare, Control, Dim, Error, Node, Op, Reduction, Result, Scalar, ScatterMode,
+    Shape, Sparse, Unary, Value,
 };
 
 /// Given that `outputs` are linear in `inputs`, pulls a cotangent of each back to the inputs.
@@ -17,15 +17,9 @@ pub(super) fn transpose(
     outputs: &[Tangent],
     cotangents: &[Value],
 ) -> Result<Vec<Tangent>> {
-    let mut linear = vec![false; g.value_count()];
-    inputs.iter().for_each(|input| linear[input.index()] = true);
-    let mut nodes = Vec::new();
-    for (index, node) in g.nodes().iter().enumerate() {
-        if node.operands.iter().any(|operand| linear[operand.index()]) {
-            linear[node.result().index()] = true;
-            nodes.push(index);
-        }
-    }
+    let linear = g.regions.memo.dependents(g, inputs);
+    let is_linear = |&index: &usize| g.nodes()[index].results().any(|y| linear[y.index()]);
+    let nodes: Vec<_> = (0..g.nodes().len()).filter(is_linear).collect();
 
     let mut pass = Transposer { sums: Cotangents::new(linear.len()), linear, g };
     for (&output, &cotangent) in outputs.iter().zip(cotangents) {
@@ -36,7 +30,9 @@ pub(super) fn transpose(
     for index in nodes.into_iter().rev() {
         let node = pass.g.nodes()[index].clone();
         pass.g.origin = node.origin;
-        if let Some(cotangent) = pass.sums.take(pass.g, node.result())? {
+        if let Op::Control(control) = &node.op {
+            pass.control(control, &node)?;
+        } else if let Some(cotangent) = pass.sums.take(pass.g, node.result())? {
             pass.rule(&node, cotangent)?;
         }
     }
@@ -85,8 +81,42 @@ impl Transposer<'_> {
         self.give(target, |g| term(g).and_then(|term| g.within(term, c)))
     }
 
+    /// Passes the cotangents of a node that has regions on to its linear operands.
+    fn control(&mut self, control: &Control, node: &Node) -> Result<()> {
+        let c = node.results().map(|y| self.sums.take(self.g, y)).collect::<Result<Vec<_>>>()?;
+        if c.iter().all(Option::is_none) {
+            return Ok(());
+        }
+        let linear: Vec<_> = node.operands.iter().map(|x| self.linear[x.index()]).collect();
+        let terms = match control {
+            Control::Custom { .. } => custom::cotangents(self.g, node, &linear, &c)?,
+            _ => return Err(not_linear(node)),
+        };
+        let mut terms = node.operands.iter().zip(terms).filter_map(|(&x, term)| Some((x, term?)));
+        terms.try_for_each(|(x, term)| self.give(x, |_| Ok(term)))
+    }
+
+    /// Whether a tangent reaches an operand in which the node is not linear. Only a user's rule
+    /// can do that.
+    fn misuses_tangent(&self, node: &Node) -> bool {
+        let any = |x: &[Value]| x.iter().any(|x| self.linear[x.index()]);
+        let x = &node.operands[..];
+        match node.op {
+            Op::Binary(Binary::Mul) | Op::Matmul | Op::Fma => any(&x[..1]) && any(&x[1..2]),
+            Op::Select | Op::Recurrence { .. } => any(&x[..1]),
+            Op::Binary(Binary::Div) | Op::Slice { .. } | Op::Pad { .. } => any(&x[1..]),
+            Op::Gather { .. } | Op::Scatter { .. } => any(&x[1..2]),
+            Op::Sparse(ref op) => *op != Sparse::Restrict && any(&x[1..]),
+            Op::Cast(to) => !to.is_differentiable(),
+            _ => false,
+        }
+    }
+
     /// Passes `c`, the cotangent of a node's result, on to its linear operands.
     fn rule(&mut self, node: &Node, c: Value) -> Result<()> {
+        if self.misuses_tangent(node) {
+            return Err(not_linear(node));
+        }
         let x = &node.operands[..];
         let first = self.g.ty(x[0]).clone();
         let needs_dense = matches!(
@@ -113,6 +143,10 @@ impl Transposer<'_> {
                 self.give(x[1], |g| Ok(g.neg_if(op == Binary::Sub, c)))
             }
             Op::Binary(Binary::Mul) => self.product(x, [Product::Elementwise; 2], c),
+            Op::Fma => {
+                self.give(x[2], |_| Ok(c))?;
+                self.product(x, [Product::Elementwise; 2], c)
+            }
             Op::Matmul => self.product(x, [Product::FactorRight, Product::FactorLeft], c),
             Op::Binary(Binary::Div) => {
                 self.give_within(x[0], c, |g| g.conj(x[1]).and_then(|b| g.div(c, b)))
@@ -161,14 +195,12 @@ impl Transposer<'_> {
                 self.give(x[2], |g| gather_last(g, batch, c, x[1]))
             }
             Op::Sparse(ref op) => self.give(x[0], |g| sparse::cotangent(g, op, x, c)),
-            Op::Control(_) => todo!("loops"),
             Op::Const(_)
             | Op::Size(_)
             | Op::Iota(_)
             | Op::Unary(_)
             | Op::Binary(_)
             | Op::Compare(_)
-            | Op::Fma
             | Op::Threefry(_)
             | Op::Detach
             | Op::Reduce(..)
@@ -176,13 +208,17 @@ impl Transposer<'_> {
             | Op::Argsort { .. }
             | Op::Search(_)
             | Op::Entries(_)
-            | Op::Call(_) => unreachable!("no JVP rule applies {} to a tangent", node.op.name()),
+            | Op::Control(_)
+            | Op::Call(_) => Err(not_linear(node)),
         }
     }
 
     /// One operand of a product is linear. `kinds` has the product that reaches each.
     fn product(&mut self, x: &[Value], kinds: [Product; 2], cotangent: Value) -> Result<()> {
         let side = usize::from(self.linear[x[1].index()]);
+        if !self.linear[x[side].index()] {
+            return Ok(());
+        }
         let factor = self.g.conj(x[1 - side])?;
         let term = Term::Product { kind: kinds[side], cotangent, factor };
         self.sums.add(self.g, x[side], term)
@@ -197,6 +233,12 @@ impl Transposer<'_> {
         }
         Ok(())
     }
+}
+
+pub(super) fn not_linear(node: &Node) -> Error {
+    let cause = "is applied to a tangent but is not linear in it, so reverse mode cannot \
+                 transpose it; a custom_jvp rule must be linear in its tangents";
+    Error::new(node.op.name(), cause).at(node.origin)
 }
 
 /// A gather that gives zeros to each index whose place a later index picks too.
