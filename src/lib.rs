@@ -38,6 +38,7 @@ pub use ops::{
 };
 pub use record::{gradients, record};
 pub use sparse::add_n;
+pub use transforms::{MappedAxes, vmap, vmap_axes};
 pub use transforms::{
     checkpoint, cond, custom_jvp, custom_vjp, iterate, scan, scan_reverse, while_loop,
 };
@@ -53,6 +54,7 @@ pub mod prelude {
     pub use crate::{check_grads, grad, gradients, jvp, record, value_and_grad, vjp};
     pub use crate::{checkpoint, custom_jvp, custom_vjp};
     pub use crate::{cond, iterate, scan, scan_reverse, while_loop};
+    pub use crate::{vmap, vmap_axes};
 }
 
 #[cfg(doctest)]

@@ -140,6 +140,11 @@ impl Draws {
         (y, Some(Self { count, end }))
     }
 
+    /// How many counters a call takes.
+    pub(crate) fn count(self) -> u32 {
+        self.count
+    }
+
     pub(crate) fn sets_seed(self) -> bool {
         self.end.is_some()
     }

@@ -111,6 +111,16 @@ impl Builder {
         self.apply(Op::Broadcast { shape: shape.clone(), axes: Axes::all(shape.rank()) }, &[scalar])
     }
 
+    /// Moves one axis of `x` to another place, and keeps the order of the rest.
+    pub fn move_axis(&mut self, x: Value, from: usize, to: usize) -> Value {
+        if from == to {
+            return x;
+        }
+        let mut order: Vec<_> = (0..self.ty(x).rank()).filter(|&axis| axis != from).collect();
+        order.insert(to, from);
+        self.apply(Op::Permute(order.into()), &[x])
+    }
+
     /// Copies `graph` in, with its calls inlined, and returns its outputs.
     pub fn inline(&mut self, graph: &Graph, inputs: &[Value]) -> Result<Vec<Value>> {
         self.splice(graph, inputs, &mut |b, node, operands| b.try_apply(node.op.clone(), operands))

@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod attributes;
+mod batch;
 mod builder;
 mod complex;
 mod control;
@@ -35,6 +36,7 @@ mod verify;
 mod visit;
 
 pub use attributes::MAX_NESTING;
+pub use batch::batch;
 pub use builder::Builder;
 pub use complex::split_complex;
 pub use control::Control;

@@ -5,9 +5,11 @@ pub(crate) mod closure;
 mod custom;
 mod gradients;
 mod loops;
+mod vmap;
 
 pub use branch::cond;
 pub use custom::{checkpoint, custom_jvp, custom_vjp};
 pub use gradients::{grad, jvp, value_and_grad, vjp};
 pub(crate) use gradients::{is_differentiable, seeds};
 pub use loops::{iterate, scan, scan_reverse, while_loop};
+pub use vmap::{MappedAxes, vmap, vmap_axes};
