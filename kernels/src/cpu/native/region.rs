@@ -117,6 +117,9 @@ impl<'a> Region<'a> {
         };
         match node.op {
             Op::Reduce(op, axes) if is_real => e.reduce(op, axes, ty.dtype, shaped(0, 0)),
+            Op::Recurrence { axis, reverse } if is_real => {
+                e.recurrence(axis, reverse, ty.dtype, [shaped(0, 0), shaped(1, 0)])
+            }
             Op::Matmul if is_real => e.matmul(ty.dtype, [shaped(0, 0), shaped(1, 0)], &pieces),
             _ => {
                 let plane = |part| {

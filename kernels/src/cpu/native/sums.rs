@@ -1,4 +1,4 @@
-//! Reductions and matrix products, as elementwise ops on their terms.
+//! Reductions, recurrences and matrix products, as elementwise ops on their terms.
 
 use jounce_ir::{Axes, Binary, DType, Kind, Op, Reduction};
 
@@ -52,6 +52,33 @@ impl Emitter {
             len = half;
         }
         Some(x)
+    }
+
+    pub fn recurrence(
+        &mut self,
+        axis: usize,
+        reverse: bool,
+        dtype: DType,
+        [(sizes, a), (_, b)]: [Shaped; 2],
+    ) -> Option<Array> {
+        let ((outer, len, inner), working) = (around(sizes, axis), dtype.working());
+        let (a, mut y) = (self.cast(a, dtype, working)?, self.cast(b, dtype, working)?);
+        let places = |step: usize| {
+            let entry = if reverse { len - 1 - step } else { step };
+            (0..outer * inner).map(move |i| (i / inner * len + entry) * inner + i % inner)
+        };
+        for step in 1..len {
+            let at = |x: &Array, step| places(step).map(|i| x[i]).collect::<Array>();
+            let scaled = self.map_all(
+                &Op::Binary(Binary::Mul),
+                working,
+                &[&at(&a, step), &at(&y, step - 1)],
+            )?;
+            let next =
+                self.map_all(&Op::Binary(Binary::Add), working, &[&scaled, &at(&y, step)])?;
+            places(step).zip(next).for_each(|(i, element)| y[i] = element);
+        }
+        self.cast(&y, working, dtype)
     }
 
     pub fn matmul(&mut self, dtype: DType, [a, b]: [Shaped; 2], pieces: &Pieces) -> Option<Array> {
