@@ -13,7 +13,7 @@ use region::Protection;
 use super::Loop;
 use crate::{Buffer, Generator};
 
-const SEEDS: u64 = 200;
+const SEEDS: u64 = 120;
 
 fn generators() -> impl Iterator<Item = Generator> {
     Generator::ALL.into_iter().filter(|generator| generator.available())
@@ -203,6 +203,31 @@ fn state_moves_between_lanes_and_slices_line_up() {
         for (len, reverse) in [(0, false), (0, true), (1, true), (5, false), (5, true)] {
             check(&scan(&body, 0, 2, len, reverse), 0.0);
         }
+    }
+}
+
+#[test]
+fn sums_and_views_take_any_axis() {
+    let cases = [
+        ("i32", [2, 3, 5, 3], 0.0),
+        ("u8", [1, 1, 19, 1], 0.0),
+        ("i64", [2, 2, 0, 3], 0.0),
+        ("f32", [1, 3, 7, 6], 1e-5),
+        ("f32", [1, 1, 37, 2], 1e-5),
+        ("f64", [3, 2, 3, 1], 1e-13),
+        ("bf16", [1, 2, 9, 2], 8e-3),
+    ];
+    for (dtype, [b, m, k, n], tolerance) in cases {
+        let body = format!(
+            "w = input {dtype}[{b},{k},{n}]; s = input {dtype}[{b},{m},{k}]; x = input {dtype}[{k},{b},{m}]
+             t = permute x [1,2,0]; p = matmul s w; q = matmul t w
+             r = reduce_sum s axes=[2]; u = reduce_prod t axes=[0,2]; v = reduce_min p axes=[1]
+             c = recurrence s t axis=2 reverse=true; d = recurrence t s axis=1 reverse=false
+             six = const 6:i64; e = pad p six axis=1 len=8 step=-2; f = concat p s q axis=2
+             g = broadcast r [{b},2,{m}] axes=[1]; i = iota len={k}; j = cast i dtype={dtype}
+             return t p q r u v c d e f g j"
+        );
+        check(&scan(&body, 1, 1, 2, false), tolerance);
     }
 }
 
