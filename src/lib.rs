@@ -40,7 +40,7 @@ pub use record::{gradients, record};
 pub use sparse::add_n;
 pub use transforms::{MappedAxes, vmap, vmap_axes};
 pub use transforms::{
-    checkpoint, cond, custom_jvp, custom_vjp, iterate, scan, scan_reverse, while_loop,
+    checkpoint, cond, custom_jvp, custom_vjp, derivatives, iterate, scan, scan_reverse, while_loop,
 };
 pub use transforms::{grad, jvp, value_and_grad, vjp};
 pub use tree::Tree;
@@ -51,7 +51,7 @@ pub mod prelude {
     pub use crate::{Array, DType, Device, Graph, Result, Tree, dims, eval, s, var};
     pub use crate::{Complex32, Complex64, bf16, f16, hybridize, hybridize_mut};
     pub use crate::{Storage, add_n, random, sparse};
-    pub use crate::{check_grads, grad, gradients, jvp, record, value_and_grad, vjp};
+    pub use crate::{check_grads, derivatives, grad, gradients, jvp, record, value_and_grad, vjp};
     pub use crate::{checkpoint, custom_jvp, custom_vjp};
     pub use crate::{cond, iterate, scan, scan_reverse, while_loop};
     pub use crate::{vmap, vmap_axes};

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use jounce_ir::{Builder, Graph, Result, Scalar, Storage};
+use jounce_ir::{Graph, Result, Storage};
 use smallvec::SmallVec;
 
 use crate::cache::{Cache, Key};
@@ -58,8 +58,10 @@ pub(crate) enum Derivative<'a> {
     Forward { wrt: &'a [bool] },
     /// See [`jounce_ir::vjp`].
     Reverse { wrt: &'a [bool], seeded: &'a [bool] },
-    /// Reverse mode with ones as the cotangent of one output, which is the gradient of its sum.
+    /// See [`jounce_ir::gradient`].
     Gradient { wrt: &'a [bool], output: usize },
+    /// See [`jounce_ir::derivatives`].
+    Orders { wrt: &'a [bool], order: usize },
 }
 
 impl Region {
@@ -129,6 +131,9 @@ impl Region {
         let outputs = (0..self.graph.outputs().len()).map(|i| self.placement.result(i));
         match derivative {
             Derivative::Forward { .. } => Placement::new(device, outputs.clone().chain(outputs)),
+            Derivative::Orders { order, .. } => {
+                Placement::new(device, (0..=*order).flat_map(|_| outputs.clone()))
+            }
             Derivative::Reverse { wrt, .. } | Derivative::Gradient { wrt, .. } => {
                 let varied = self.operands.iter().zip(*wrt).filter(|(_, is_varied)| **is_varied);
                 Placement::new(device, outputs.chain(varied.map(|(x, _)| x.placement())))
@@ -145,16 +150,8 @@ impl Derivative<'_> {
         match *self {
             Self::Forward { wrt } => jounce_ir::jvp_stored(graph, wrt, seeds),
             Self::Reverse { wrt, seeded } => jounce_ir::vjp_stored(graph, wrt, seeded, seeds),
-            Self::Gradient { wrt, output } => {
-                let seeded: Vec<_> = (0..graph.outputs().len()).map(|i| i == output).collect();
-                let reverse = jounce_ir::vjp(graph, wrt, &seeded)?;
-                let ty = graph.ty(graph.outputs()[output]);
-                let mut builder = Builder::default();
-                let mut inputs = builder.inputs_like(graph);
-                inputs.push(builder.full(Scalar::of(ty.dtype, 1.0), &ty.shape));
-                let outputs = builder.inline(&reverse, &inputs)?;
-                Ok(builder.finish(outputs))
-            }
+            Self::Gradient { wrt, output } => jounce_ir::gradient(graph, wrt, output),
+            Self::Orders { wrt, order } => jounce_ir::derivatives(graph, wrt, order, seeds),
         }
     }
 }

@@ -42,6 +42,16 @@ impl Builder {
         self.constraints.insert(constraint);
     }
 
+    /// Whether the names in the graph's dimensions have anything to satisfy.
+    pub(crate) fn has_constraints(&self) -> bool {
+        !self.constraints.is_empty()
+    }
+
+    /// Whether the graph has this node already.
+    pub(crate) fn holds(&self, op: &Op, operands: &[Value]) -> bool {
+        self.known.contains_key(&(op.clone(), operands.into()))
+    }
+
     /// Adds a node and returns its results, or says why the operands do not fit.
     pub fn try_apply(&mut self, op: Op, operands: &[Value]) -> Result<Values> {
         let key = (op, Values::from(operands));

@@ -5,6 +5,7 @@ pub(crate) mod closure;
 mod custom;
 mod gradients;
 mod loops;
+mod orders;
 mod vmap;
 
 pub use branch::cond;
@@ -12,4 +13,5 @@ pub use custom::{checkpoint, custom_jvp, custom_vjp};
 pub use gradients::{grad, jvp, value_and_grad, vjp};
 pub(crate) use gradients::{is_differentiable, seeds};
 pub use loops::{iterate, scan, scan_reverse, while_loop};
+pub use orders::derivatives;
 pub use vmap::{MappedAxes, vmap, vmap_axes};

@@ -16,11 +16,18 @@ use crate::{
 pub(super) struct Algebra {
     builder: Builder,
     pub regions: super::extract::Regions,
+    /// Whether sums collect [like terms](super::terms).
+    pub is_collecting: bool,
 }
 
 impl Algebra {
     pub fn new(builder: Builder) -> Self {
-        Self { builder, regions: Default::default() }
+        Self { builder, regions: Default::default(), is_collecting: false }
+    }
+
+    /// For tangents that are to be differentiated again in the same direction.
+    pub fn collecting(builder: Builder) -> Self {
+        Self { is_collecting: true, ..Self::new(builder) }
     }
 
     pub fn finish(self, outputs: impl IntoIterator<Item = Value>) -> Graph {
@@ -127,7 +134,7 @@ impl Algebra {
     }
 
     /// The negation of a sum. Terms that cancel give `0.0` whatever their signs, never `-0.0`.
-    fn zero_minus(&mut self, sum: Value) -> Result<Value> {
+    pub fn zero_minus(&mut self, sum: Value) -> Result<Value> {
         if self.storage(sum).is_sparse() {
             // A subtraction from dense zeros would be dense.
             return Ok(self.neg(sum));
@@ -150,6 +157,9 @@ impl Algebra {
 
     /// `a + b`, which absorbs the negation of an operand.
     pub fn add(&mut self, a: Value, b: Value) -> Result<Value> {
+        if self.collects(a) && self.collects(b) {
+            return self.collect(a, b);
+        }
         match (self.unsigned(a), self.unsigned(b)) {
             ((a, true), (b, true)) => {
                 let sum = self.emit(Op::Binary(Binary::Add), &[a.min(b), a.max(b)])?;
@@ -179,7 +189,14 @@ impl Algebra {
         let product = match (self.as_number(a), self.as_number(b)) {
             (_, Some(1.0)) => a,
             (Some(1.0), _) => b,
-            _ => self.emit(Op::Binary(Binary::Mul), &[a.min(b), a.max(b)])?,
+            _ => {
+                // Values may have had another order in the graph that first held this product.
+                let (op, mut factors) = (Op::Binary(Binary::Mul), [a.max(b), a.min(b)]);
+                if !(self.is_collecting && self.holds(&op, &factors)) {
+                    factors.reverse();
+                }
+                self.emit(op, &factors)?
+            }
         };
         Ok(self.neg_if(minus_a != minus_b, product))
     }
@@ -223,7 +240,26 @@ impl Algebra {
     }
 
     pub fn matmul(&mut self, a: Value, b: Value) -> Result<Value> {
-        self.signed_sum(Op::Matmul, &[a, b])
+        let Some(row) = self.repeated_row(a).filter(|_| self.collects(b)) else {
+            return self.signed_sum(Op::Matmul, &[a, b]);
+        };
+        let product = self.signed_sum(Op::Matmul, &[row, b])?;
+        let shape = self.shape(a).with_dim(1, &self.shape(b)[1]);
+        let product = self.reshape(product, shape.without(Axes::one(0)))?;
+        self.broadcast(product, &shape, Axes::one(0))
+    }
+
+    /// One row of a matrix of constant columns, such as the tangent of a network's inputs.
+    fn repeated_row(&mut self, x: Value) -> Option<Value> {
+        let shape = &self.ty(x).shape;
+        let has_rows = self.collects(x) && shape.rank() == 2 && shape[0].fixed() != Some(1);
+        let node = self.producer(x).filter(|node| has_rows && node.op == Op::Concat(1))?;
+        let column = |&part: &Value| {
+            Some((self.constant(part)?, self.ty(part).shape.with_dim(0, &Dim::int(1))))
+        };
+        let columns: Vec<_> = node.operands.iter().map(column).collect::<Option<_>>()?;
+        let parts: Values = columns.iter().map(|(x, shape)| self.full(*x, shape)).collect();
+        Some(self.apply(Op::Concat(1), &parts))
     }
 
     pub fn broadcast(&mut self, x: Value, shape: &Shape, axes: Axes) -> Result<Value> {

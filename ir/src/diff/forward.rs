@@ -6,7 +6,7 @@
 use smallvec::SmallVec;
 
 use super::flow::Flow;
-use super::{Algebra, Tangent, complex, custom, flagged, functions, sparse};
+use super::{Algebra, Tangent, complex, custom, flagged, functions, sparse, terms};
 use crate::{
     Axes, Binary, Compare, Control, Dim, Error, Node, Op, Reduction, Result, ScatterMode, Unary,
     Value, Values,
@@ -111,6 +111,9 @@ impl Derivation {
 
 /// The tangent of a node's result, given its operands' tangents `d`, which are not all zero.
 fn rule(g: &mut Algebra, node: &Node, d: &[Tangent]) -> Result<Tangent> {
+    if let Some(collected) = terms::tangent(g, node, d)? {
+        return Ok(Some(collected));
+    }
     let (x, y) = (&node.operands[..], node.result());
     let tangent = match (&node.op, d) {
         (Op::Const(_) | Op::Size(_) | Op::Iota(_) | Op::Compare(_) | Op::Detach, _) => {

@@ -14,12 +14,16 @@ mod forward;
 mod functions;
 mod joint;
 mod memo;
+mod orders;
+mod pointwise;
 mod sparse;
 mod split;
+mod terms;
 #[cfg(test)]
 mod tests;
 mod transpose;
 
+pub use orders::{derivatives, gradient};
 pub use split::split;
 
 use crate::{Builder, Error, Graph, Result, Storage, Value};

@@ -1,6 +1,7 @@
 //! Transforms of functions.
 
 mod gradients;
+mod orders;
 
 use jounce::prelude::*;
 

@@ -1,0 +1,222 @@
+//! Gradients by forward mode. If each term of a sum depends on just one element of the input, the
+//! gradient is the terms' tangent along ones. Nested, that costs far less than reverse mode.
+
+use rustc_hash::FxHashMap;
+
+use super::{Algebra, Derivation, Tangent};
+use crate::dependence::Dependence;
+use crate::{Axes, Binary, Builder, Graph, Kind, Node, Op, Reduction, Result, Shape, Unary, Value};
+
+/// `(inputs..) -> (outputs.., the gradient of the sum of one output in one input)`, if forward
+/// mode gives it.
+pub(super) fn gradient(graph: &Graph, input: usize, output: usize) -> Result<Option<Graph>> {
+    let mut builder = Builder::default();
+    let inputs = builder.inputs_like(graph);
+    let outputs = builder.inline(graph, &inputs)?;
+    let (x, loss) = (inputs[input], outputs[output]);
+    // Under an open constraint, axes with different names may be one axis.
+    if builder.has_constraints() || !is_plain(&builder, x) {
+        return Ok(None);
+    }
+    let dependence = Dependence::new(&builder, x, |node, result| {
+        builder.ty(result).dtype.is_differentiable() && node.op != Op::Detach
+    });
+    if dependence.of(loss).is_none() || zeros(&builder, &dependence)[loss.index()].is_none() {
+        return Ok(None);
+    }
+    let shape = builder.ty(x).shape.clone();
+    let analysis = Pointwise { dependence, shape };
+    let Some((terms, steps)) = analysis.terms(&builder, loss) else { return Ok(None) };
+
+    let mut g = Algebra::collecting(builder);
+    let ones = g.number(1.0, x);
+    let tangents = Derivation::new(&mut g, &[x], &[ones])?.tangents(&mut g, &terms)?;
+    let mut slopes = FxHashMap::default();
+    for (&term, tangent) in terms.iter().zip(tangents) {
+        g.origin = g.producer(term).and_then(|node| node.origin);
+        let slope = tangent.map(|tangent| analysis.by_element(&mut g, term, tangent));
+        slopes.insert(term, slope.transpose()?);
+    }
+    for node in steps {
+        g.origin = node.origin;
+        let slope = analysis.step(&mut g, &node, &slopes)?;
+        slopes.insert(node.result(), slope);
+    }
+    let mut slope = g.or_zeros(slopes[&loss], x)?;
+    let dtype = g.ty(x).dtype;
+    if g.ty(slope).dtype != dtype {
+        slope = g.emit(Op::Cast(dtype), &[slope])?;
+    }
+    Ok(Some(g.finish(outputs.into_iter().chain([slope])).without_dead_nodes()))
+}
+
+struct Pointwise {
+    dependence: Dependence,
+    /// That of the input.
+    shape: Shape,
+}
+
+impl Pointwise {
+    /// The axes of `value` that line up with those of the input, if each of its elements depends
+    /// on one of the input's. Axes of length 1 are left out.
+    fn axes(&self, value: Value) -> Option<Vec<usize>> {
+        let axes = self.dependence.of(value)?.iter().zip(self.shape.iter());
+        axes.filter(|(_, len)| len.fixed() != Some(1)).map(|(a, _)| a.map(usize::from)).collect()
+    }
+
+    /// The pointwise values whose sums make up that of `loss`, and the nodes that lead from them
+    /// to it, in order.
+    fn terms(&self, graph: &Graph, loss: Value) -> Option<(Vec<Value>, Vec<Node>)> {
+        let (mut terms, mut steps) = (Vec::new(), Vec::new());
+        let (mut stack, mut seen) = (vec![loss], vec![false; graph.value_count()]);
+        while let Some(value) = stack.pop() {
+            if std::mem::replace(&mut seen[value.index()], true) {
+                continue;
+            }
+            if self.axes(value).is_some() {
+                terms.push(value);
+                continue;
+            }
+            let node = graph.producer(value).filter(|node| self.is_step(graph, node))?;
+            stack.extend(node.operands.iter().filter(|&&x| self.dependence.of(x).is_some()));
+            steps.push(node.clone());
+        }
+        steps.sort_by_key(Node::result);
+        Some((terms, steps))
+    }
+
+    /// Whether the sum of a node's result is linear in the sums of its operands.
+    fn is_step(&self, graph: &Graph, node: &Node) -> bool {
+        let is_scale = |&x: &Value| self.dependence.of(x).is_none() && graph.ty(x).rank() == 0;
+        match node.op {
+            Op::Reduce(Reduction::Sum, _) | Op::Reshape(_) | Op::Permute(_) | Op::Cast(_) => true,
+            Op::Unary(Unary::Neg) | Op::Binary(Binary::Add | Binary::Sub) => true,
+            Op::Binary(Binary::Mul) => node.operands.iter().any(is_scale),
+            Op::Binary(Binary::Div) => is_scale(&node.operands[1]),
+            _ => false,
+        }
+    }
+
+    /// Sums the tangent of `term` for each element of the input.
+    fn by_element(&self, g: &mut Algebra, term: Value, tangent: Value) -> Result<Value> {
+        let axes = self.axes(term).expect("a term is pointwise");
+        let shape = g.shape(term);
+        let is_summed = |&axis: &usize| !axes.contains(&axis) && shape[axis].fixed() != Some(1);
+        let summed: Axes = (0..shape.rank()).filter(is_summed).collect();
+        let mut slope = g.sum(tangent, summed)?;
+        if !axes.is_sorted() {
+            let units = (0..shape.rank()).filter(|&a| !axes.contains(&a) && !summed.contains(a));
+            let order = axes.iter().copied().chain(units);
+            slope =
+                g.permute(slope, order.map(|axis| axis - summed.below(axis).len()).collect())?;
+        }
+        g.reshape(slope, self.shape.clone())
+    }
+
+    /// The gradient of the sum of a node's result, given those of its operands' sums.
+    fn step(
+        &self,
+        g: &mut Algebra,
+        node: &Node,
+        slopes: &FxHashMap<Value, Tangent>,
+    ) -> Result<Tangent> {
+        let x = &node.operands;
+        let d: Vec<_> = x.iter().map(|x| slopes.get(x).copied().flatten()).collect();
+        let Some(side) = d.iter().position(Option::is_some) else { return Ok(None) };
+        let slope = d[side].expect("it was found");
+        let scale =
+            |g: &mut Algebra| g.broadcast(x[1 - side], &self.shape, Axes::all(self.shape.rank()));
+        Ok(Some(match node.op {
+            Op::Binary(Binary::Add) => return g.add_tangents(d[0], d[1]),
+            Op::Binary(Binary::Sub) => return g.sub_tangents(d[0], d[1]),
+            Op::Binary(Binary::Mul) => scale(g).and_then(|scale| g.mul(slope, scale))?,
+            Op::Binary(Binary::Div) => scale(g).and_then(|scale| g.div(slope, scale))?,
+            Op::Unary(Unary::Neg) => g.neg(slope),
+            Op::Cast(dtype) => g.emit(Op::Cast(dtype), &[slope])?,
+            _ => slope,
+        }))
+    }
+}
+
+/// Why a tangent may have zeros that stand for no dependence at all.
+///
+/// Reverse mode drops whatever arrives at such a place. Forward mode would multiply the zero by
+/// later slopes, and make a NaN of an infinite one, as in `sqrt(relu(x))`.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Zeros {
+    None,
+    /// It is joined to a constant. A sum of its elements has no such zeros.
+    Joined,
+    /// It is chosen, or else a constant.
+    Masked,
+}
+
+/// The zeros of each value's tangent, unless forward mode cannot stand in for reverse mode there.
+fn zeros(graph: &Graph, dependence: &Dependence) -> Vec<Option<Zeros>> {
+    let mut known = vec![Some(Zeros::None); graph.value_count()];
+    for node in graph.nodes() {
+        for result in node.results().filter(|&result| dependence.of(result).is_some()) {
+            let is_plain = node.operands.iter().chain([&result]).all(|&x| is_plain(graph, x));
+            known[result.index()] = zeros_of(graph, dependence, node, &known).filter(|_| is_plain);
+        }
+    }
+    known
+}
+
+fn zeros_of(
+    graph: &Graph,
+    dependence: &Dependence,
+    node: &Node,
+    known: &[Option<Zeros>],
+) -> Option<Zeros> {
+    let x = &node.operands[..];
+    let given = x.iter().try_fold(Zeros::None, |most, x| Some(most.max(known[x.index()]?)))?;
+    let has_fixed = |x: &[Value]| x.iter().any(|&x| dependence.of(x).is_none());
+    let unless_zeros = |pole: Value| {
+        let pole = unguarded(graph, pole);
+        (known[pole.index()] == Some(Zeros::None)).then_some(given)
+    };
+    match node.op {
+        Op::Select if has_fixed(&x[1..]) => Some(Zeros::Masked),
+        Op::Binary(Binary::Max | Binary::Min) if has_fixed(x) => Some(Zeros::Masked),
+        Op::Concat(_) if has_fixed(x) => Some(given.max(Zeros::Joined)),
+        Op::Pad { .. } => Some(given.max(Zeros::Joined)),
+        Op::Matmul if given == Zeros::Joined => Some(Zeros::None),
+        Op::Binary(Binary::Div | Binary::Zeta) => unless_zeros(x[1]),
+        Op::Binary(Binary::Pow) => (given == Zeros::None).then_some(given),
+        Op::Unary(op) if !has_no_pole(op) => unless_zeros(x[0]),
+        Op::Broadcast { .. } | Op::Reshape(_) | Op::Permute(_) | Op::Slice { .. } => Some(given),
+        Op::Concat(_) | Op::Reduce(..) | Op::Matmul => Some(given),
+        // Loops and custom rules may differ between the modes, and lookups have sparse gradients.
+        ref op => op.is_elementwise().then_some(given),
+    }
+}
+
+/// The radius in `select(c, 1, radius)`, with which the rules keep it from zero.
+fn unguarded(graph: &Graph, value: Value) -> Value {
+    let is_one = |x: Value| graph.constant(x).is_some_and(|x| x.to::<f64>() == 1.0);
+    match graph.producer(value) {
+        Some(Node { op: Op::Select, operands, .. })
+            if is_one(operands[1])
+                && graph
+                    .producer(operands[2])
+                    .is_some_and(|x| x.op == Op::Binary(Binary::Hypot)) =>
+        {
+            operands[2]
+        }
+        _ => value,
+    }
+}
+
+/// Whether a function's slope is finite all along the real line.
+fn has_no_pole(op: Unary) -> bool {
+    use Unary::*;
+    matches!(op, Neg | Abs | Floor | Trunc | Rint | Exp | Exp2 | Expm1 | Erf | Erfc)
+        || matches!(op, Sin | Cos | Tan | Atan | Sinh | Cosh | Tanh | Asinh)
+}
+
+/// Whether a value is real and dense.
+fn is_plain(graph: &Graph, value: Value) -> bool {
+    let ty = graph.ty(value);
+    ty.dtype.kind() != Kind::Complex && !ty.storage.is_sparse()
+}
