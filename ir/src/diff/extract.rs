@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::flow::Flow;
+use super::pullback::Keep;
 use super::{Algebra, Memo, flagged};
 use crate::{Builder, Control, Graph, Node, Op, Value, Values};
 
@@ -13,6 +14,7 @@ use crate::{Builder, Control, Graph, Node, Op, Value, Values};
 #[derive(Default)]
 pub(super) struct Regions {
     pub memo: Rc<Memo>,
+    pub keep: Keep,
     /// The value to use in place of each of these, which is equal to it.
     successors: FxHashMap<Value, Value>,
 }
@@ -34,7 +36,7 @@ impl Algebra {
 
     /// The part of this graph that leads from some of its values to others.
     pub fn extract(&self, inputs: &[Value], outputs: &[Value]) -> Graph {
-        let Regions { memo, successors } = &self.regions;
+        let Regions { memo, successors, .. } = &self.regions;
         Excerpt { graph: self, memo, successors: Some(successors) }.graph(inputs, outputs)
     }
 }

@@ -2,12 +2,14 @@
 
 use std::cell::RefCell;
 use std::hash::Hash;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use super::flow::{Flow, Sources};
 use super::joint::Seed;
+use super::pullback::{Pullback, Request};
 use crate::{Graph, Result};
 
 /// Regions are shared, so without it the work could double with each level of nesting.
@@ -18,6 +20,7 @@ pub(super) struct Memo {
     pub pruned: Table<[Vec<bool>; 2], Arc<Graph>>,
     /// By the inputs' seeds, and the outputs that get a tangent.
     pub joint: Table<(Vec<Seed>, Vec<bool>), Result<Arc<Graph>>>,
+    pub pullbacks: Table<Request, Result<Rc<Pullback>>>,
 }
 
 /// Answers, by the region and the question about it.

@@ -16,6 +16,8 @@ mod joint;
 mod memo;
 mod orders;
 mod pointwise;
+mod pullback;
+mod scan;
 mod sparse;
 mod split;
 mod terms;

@@ -4,7 +4,8 @@
 //! of a product, a quotient or a recurrence, and a real operand gets the real part of a cotangent.
 
 use super::cotangents::{Cotangents, Product, Term};
-use super::{Algebra, Tangent, custom, sparse};
+use super::scan::Scan;
+use super::{Algebra, Tangent, custom, pullback, sparse};
 use crate::{
     Axes, Binary, Compare, Control, Dim, Error, Node, Op, Reduction, Result, Scalar, ScatterMode,
     Shape, Sparse, Unary, Value,
@@ -90,7 +91,19 @@ impl Transposer<'_> {
         let linear: Vec<_> = node.operands.iter().map(|x| self.linear[x.index()]).collect();
         let terms = match control {
             Control::Custom { .. } => custom::cotangents(self.g, node, &linear, &c)?,
-            _ => return Err(not_linear(node)),
+            Control::Checkpoint(body) => pullback::checkpoint(self.g, body, node, &linear, &c)?,
+            Control::Cond(_) if linear[0] => return Err(not_linear(node)),
+            Control::Cond(branches) => pullback::cond(self.g, branches, node, &linear, &c)?,
+            &Control::Scan { ref body, fixed, carries, ref len, reverse } => {
+                let scan = Scan { body: body.clone(), fixed, carries, len: len.clone(), reverse };
+                scan.cotangents(self.g, node, &linear, &c)?
+            }
+            Control::While { .. } => {
+                let cause = "has no derivative in reverse mode, since its number of steps is not \
+                             known in advance; use jvp, or scan with a bound on the steps, or \
+                             give the loop a rule with custom_vjp";
+                return Err(Error::new(control.name(), cause).at(node.origin));
+            }
         };
         let mut terms = node.operands.iter().zip(terms).filter_map(|(&x, term)| Some((x, term?)));
         terms.try_for_each(|(x, term)| self.give(x, |_| Ok(term)))
