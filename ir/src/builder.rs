@@ -202,11 +202,15 @@ impl Deref for Builder {
 
 impl Graph {
     /// A pass: the same function, with `rule` called on each live node, in order, to build what
-    /// takes its place. Calls are inlined, so every node that `rule` sees has one result.
+    /// takes its place. Calls are inlined and other ops with regions are kept as they are, so every
+    /// node that `rule` sees has one result.
     pub fn rewrite(&self, mut rule: impl FnMut(&mut Builder, &Node, &[Value]) -> Value) -> Self {
         let mut builder = Builder::default();
         let inputs = builder.inputs_like(self);
-        let mut rule = |b: &mut Builder, node: &Node, x: &[Value]| Ok(smallvec![rule(b, node, x)]);
+        let mut rule = |b: &mut Builder, node: &Node, x: &[Value]| match node.op {
+            Op::Control(_) => b.try_apply(node.op.clone(), x),
+            _ => Ok(smallvec![rule(b, node, x)]),
+        };
         let outputs = builder.splice(self, &inputs, &mut rule).expect("the rule cannot fail");
         builder.finish(outputs)
     }

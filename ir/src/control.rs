@@ -1,5 +1,6 @@
 //! The primitives that own regions and, unlike a call, are not inlined before a transform.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::{Dim, Graph, Op};
@@ -56,6 +57,15 @@ impl Control {
             Self::Cond(_) => "cond",
             Self::Checkpoint(_) => "checkpoint",
             Self::Custom { .. } => "custom",
+        }
+    }
+
+    /// Which of its so many operands are the first values of carries.
+    pub fn carries(&self, operands: usize) -> Range<usize> {
+        match self {
+            Self::Scan { fixed, carries, .. } => *fixed..fixed + carries,
+            Self::While { body, .. } => operands - body.outputs().len()..operands,
+            Self::Cond(_) | Self::Checkpoint(_) | Self::Custom { .. } => 0..0,
         }
     }
 }

@@ -401,6 +401,7 @@ impl Op {
                 | Entries::Distinct { len, .. }
                 | Entries::Count(len)
                 | Entries::Rows(len)
+ | Entries::Indices(len) | Entries::Values(len)
                 | Entries::TransposedProduct(len),
             )
             | Self::Argsort { len, .. } => std::slice::from_ref(len),
@@ -415,7 +416,7 @@ impl Op {
     /// The name to which this op gives a value as it runs.
     pub fn defines(&self) -> Option<&Dim> {
         match self {
-            Self::Entries(Entries::Nonzero { len } | Entries::Distinct { len, .. }) => Some(len),
+            Self::Entries(Entries::Nonzero { len } | Entries::Distinct { len, .. } | Entries::Indices(len)) => Some(len),
             _ => None,
         }
     }
@@ -433,6 +434,7 @@ impl Op {
                 | Entries::Distinct { len, .. }
                 | Entries::Count(len)
                 | Entries::Rows(len)
+ | Entries::Indices(len) | Entries::Values(len)
                 | Entries::TransposedProduct(len),
             )
             | Self::Argsort { len, .. } => {

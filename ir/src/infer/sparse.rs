@@ -77,7 +77,7 @@ impl Rules<'_> {
                 Entries::Nonzero { len }
                 | Entries::Distinct { len, .. }
                 | Entries::Count(len)
-                | Entries::Rows(len),
+                | Entries::Rows(len) | Entries::Indices(len),
                 [_],
             ) => list(DType::I64, len),
             (Entries::Require(_), [x, _, _]) => Type::clone(x),
@@ -88,6 +88,11 @@ impl Rules<'_> {
                 Type::new(x.dtype, x.shape.with_dim(0, len))
             }
             (Entries::SampledProduct, [a, _, rows, _]) => list(a.dtype, &rows.shape[0]),
+            (Entries::Pack(_, shape), [values, ..]) => Type::new(values.dtype, shape.clone()),
+            (Entries::Values(len), [x]) => x.storage.parts(x.dtype, &x.shape, len).remove(0),
+            (Entries::Indptr, [x]) if x.storage.is_compressed() => {
+                x.storage.parts(x.dtype, &x.shape, &Dim::int(0)).remove(2)
+            }
             _ => return Err(format!("cannot take {} operands", types.len())),
         })
     }

@@ -1,14 +1,20 @@
 //! Simplification: local rewrites that keep every bit of every result, NaN payloads aside.
 
+mod control;
 mod elementwise;
+mod loops;
 mod products;
+mod prune;
 mod slices;
 mod views;
 
 #[cfg(test)]
 mod tests;
 
-use crate::{Builder, Dim, Graph, Op, Scalar, Shape, Type, Value, Values, infer};
+use smallvec::smallvec;
+
+use self::prune::prune;
+use crate::{Builder, Control, Dim, Entries, Graph, Node, Op, Scalar, Shape, Type, Value, Values, infer};
 
 /// Returns the same function with less work in it.
 ///
@@ -16,19 +22,46 @@ use crate::{Builder, Dim, Graph, Op, Scalar, Shape, Type, Value, Values, infer};
 /// views and exact elementwise ops make of constants is one broadcast constant. So is an empty
 /// result, unless computing it may meet an index out of range: such an error is never hidden.
 ///
+/// Regions are simplified too. Constants move into them, invariant work moves out of loops, and
+/// what no output needs of them is dropped. No custom rule is left, nor a checkpoint that is the
+/// only one of its graph.
+///
 /// Open constraints make equal shapes look different, so a graph that has any only loses its
-/// calls, `detach`es, sizes of numbers and dead nodes.
+/// calls, `detach`es, sizes of numbers and dead nodes. So does a region that has sparse values.
 pub fn simplify(graph: &Graph) -> Graph {
-    let mut fallible = Vec::new();
-    let depth = if graph.constraints().is_empty() { MAX_DEPTH } else { 0 };
-    let simplified = graph.rewrite(|builder, node, operands| match &node.op {
-        Op::Detach => operands[0],
-        Op::Size(dim) if let Some(size) = dim.as_int() => {
-            builder.apply(Op::Const(size.into()), &[])
-        }
-        op => Simplifier { builder, fallible: &mut fallible, depth }.emit(op.clone(), operands),
-    });
-    products::swap_transposed(simplified.without_dead_nodes())
+    let pass = |graph: &Graph, round| {
+        let mut builder = Builder::default();
+        let inputs = builder.inputs_like(graph);
+        simplify_region(builder, graph, &inputs, true, round)
+    };
+    let first = pass(graph, Round::First);
+    if !first.nodes().iter().any(|node| matches!(node.op, Op::Control(_))) {
+        return first;
+    }
+    prune(&pass(&prune(&first), Round::Second)).without_dead_nodes()
+}
+
+/// A graph that has regions is simplified twice.
+#[derive(Clone, Copy, PartialEq)]
+enum Round {
+    First,
+    /// Calls and dead results no longer hide how many checkpoints there are.
+    Second,
+}
+
+/// Ends a builder with the simplest form of a graph, given its inputs there.
+fn simplify_region(
+    mut builder: Builder,
+    graph: &Graph,
+    inputs: &[Value],
+    rewrites: bool,
+    round: Round,
+) -> Graph {
+    let depth = if rewrites && graph.constraints().is_empty() { MAX_DEPTH } else { 0 };
+    let outputs = Simplifier { builder: &mut builder, fallible: &mut Vec::new(), depth, round }
+        .inline(graph, inputs);
+    let simplified = builder.finish(outputs).without_dead_nodes();
+    if rewrites { products::swap_transposed(simplified) } else { simplified }
 }
 
 /// How deep rules may call on rules. This bounds the work per node, whatever chain is behind it.
@@ -41,9 +74,29 @@ struct Simplifier<'a> {
     fallible: &'a mut Vec<bool>,
     /// How much deeper rules may still go.
     depth: usize,
+    round: Round,
 }
 
 impl Simplifier<'_> {
+    /// Adds the nodes of a graph, and returns its outputs.
+    fn inline(&mut self, graph: &Graph, inputs: &[Value]) -> Vec<Value> {
+        let is_checkpoint = |node: &&Node| matches!(&node.op, Op::Control(op) if matches!(**op, Control::Checkpoint(_)));
+        let Self { depth, round, .. } = *self;
+        let is_lone = round == Round::Second && graph.nodes().iter().filter(is_checkpoint).count() == 1;
+        let outputs = self.builder.splice(graph, inputs, &mut |builder, node, operands| {
+            let mut this = Simplifier { builder, fallible: self.fallible, depth, round };
+            Ok(smallvec![match &node.op {
+                Op::Control(op) => return Ok(this.control(op, operands, is_lone)),
+                Op::Detach => operands[0],
+                Op::Size(dim) if let Some(size) = dim.as_int() => {
+                    this.builder.apply(Op::Const(size.into()), &[])
+                }
+                op => this.emit(op.clone(), operands),
+            }])
+        });
+        outputs.expect("the rule cannot fail")
+    }
+
     fn emit(&mut self, op: Op, operands: &[Value]) -> Value {
         if self.depth > 0 {
             self.depth -= 1;
@@ -106,6 +159,8 @@ impl Simplifier<'_> {
             Op::Gather { .. } | Op::Scatter { .. } => !has_zero(self.shape(operands[1])),
             // Not a fault, but other nodes may need the name.
             Op::Entries(op) if op.defines().is_some() => true,
+            // Nor is this, but no constant can stand for it.
+            Op::Entries(Entries::Pack(..)) => true,
             _ => op.can_fault(),
         }
     }

@@ -28,7 +28,7 @@ pub(super) fn swap_transposed(graph: Graph) -> Graph {
     let operands = graph.nodes().iter().flat_map(|node| &node.operands);
     operands.chain(graph.outputs()).for_each(|value| uses[value.index()] += 1);
     let swaps = |node: &Node| {
-        transposed(&graph, node.result()).is_some_and(|product| {
+        node.results().next().and_then(|result| transposed(&graph, result)).is_some_and(|product| {
             let Some(Node { op: Op::Matmul, operands, .. }) = graph.producer(product) else {
                 return false;
             };

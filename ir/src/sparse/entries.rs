@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::Dim;
+use crate::{Dim, Shape, Storage};
 
 /// A primitive on the dense parts of sparse arrays. Every index is an `i64`.
 ///
@@ -38,13 +38,22 @@ pub enum Entries {
     /// `(a: [M, C], b: [K, C], rows: [N], columns: [N]) -> [N]`: the sum of
     /// `a[rows[e]] * b[columns[e]]`.
     SampledProduct,
+    /// `(parts..)`: the sparse array with these parts, as an operand for a region.
+    Pack(Storage, Shape),
+    /// `(packed) -> [len]`: the indices of a region's sparse result. `len` is a name, which this op
+    /// defines.
+    Indices(Dim),
+    /// `(packed) -> [len, ..]`: its values.
+    Values(Dim),
+    /// `(packed)`: its `indptr`.
+    Indptr,
 }
 
 impl Entries {
     /// The name that this op gives a value, if any.
     pub fn defines(&self) -> Option<&Dim> {
         match self {
-            Self::Nonzero { len } | Self::Distinct { len, .. } | Self::Count(len) => Some(len),
+            Self::Nonzero { len } | Self::Distinct { len, .. } | Self::Count(len) | Self::Indices(len) => Some(len),
             _ => None,
         }
     }
@@ -60,6 +69,10 @@ impl Entries {
             Self::Product => "sparse_product",
             Self::TransposedProduct(_) => "transposed_product",
             Self::SampledProduct => "sampled_product",
+            Self::Pack(..) => "pack",
+            Self::Indices(_) => "packed_indices",
+            Self::Values(_) => "packed_values",
+            Self::Indptr => "packed_indptr",
         }
     }
 }

@@ -11,6 +11,7 @@ mod op;
 mod storage;
 
 pub use entries::Entries;
+pub(crate) use lower::has_sparse;
 pub use lower::lower_sparse;
 pub use op::Sparse;
 pub use storage::Storage;
@@ -24,8 +25,11 @@ use crate::{Graph, Node, Origin, Type};
 /// axis of any value may have a length that is known only at run time. That is an expression over
 /// names, each of which is the whole length of an input's first axis or is defined by an
 /// [`Entries`] op.
+///
+/// Regions are left as they are, to be lowered by whoever runs them. Their sparse operands are
+/// [packed](Entries::Pack), and their fallbacks are not listed here.
 pub struct Lowered {
-    /// The graph, which has no calls and no [`Sparse`] ops.
+    /// The graph, which has no calls, and no [`Sparse`] ops outside its regions.
     pub graph: Graph,
     /// The ops that have no sparse form, in order.
     pub fallbacks: Vec<Fallback>,

@@ -1,6 +1,6 @@
 //! The kinds of storage, and the table that gives each op's.
 
-use super::Sparse;
+use super::{Entries, Sparse};
 use crate::{Binary, DType, Dim, Op, Scalar, Shape, Type, evaluate, named_enum};
 
 named_enum! {
@@ -47,6 +47,15 @@ impl Storage {
         }
     }
 
+    /// The number of its [parts](Self::parts).
+    pub fn part_count(self) -> usize {
+        match self {
+            Self::Dense => 1,
+            Self::RowSparse => 2,
+            Self::Csr | Self::Csc => 3,
+        }
+    }
+
     /// Says why an array of this shape cannot be stored so, if it cannot.
     pub fn check(self, shape: &Shape) -> Result<(), String> {
         match self {
@@ -77,6 +86,7 @@ pub(crate) fn storage_of(op: &Op, operands: &[&Type], shape: &Shape) -> Storage 
             Sparse::Mask | Sparse::Restrict => operands[1].storage,
             Sparse::Extract(_) => Dense,
         },
+        (Op::Entries(Entries::Pack(storage, _)), _) => *storage,
         _ if operands.iter().all(|x| x.storage == Dense) => Dense,
         _ if op.is_elementwise() => elementwise(op, operands),
         (Op::Permute(order), Csr | Csc) if order[0] == 0 => first,

@@ -144,16 +144,17 @@ impl Emitter {
         outputs.iter().for_each(|output| needed[output.index()] = true);
         let (mut names, mut unread) = (FxHashSet::default(), Vec::new());
         for node in self.nodes().iter().rev() {
-            let (result, own) = (node.result(), || node.op.dims().iter().flat_map(Dim::names));
+            let own = || node.op.dims().iter().flat_map(Dim::names);
+            let is_read = node.results().any(|result| needed[result.index()]);
             let matters = match &node.op {
                 Op::Entries(Entries::Require(_)) => true,
                 Op::Entries(op) => op.defines().is_some() && own().any(|name| names.contains(name)),
                 _ => false,
             };
-            if matters && !needed[result.index()] {
+            if matters && !is_read {
                 unread.push(node.clone());
             }
-            if matters || needed[result.index()] {
+            if matters || is_read {
                 node.operands.iter().for_each(|operand| needed[operand.index()] = true);
                 names.extend(own());
             }

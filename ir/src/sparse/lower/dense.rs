@@ -142,7 +142,8 @@ impl Lowering<'_> {
 /// For each value, whether building it may make a sparse array dense, which a sample would avoid.
 pub(super) fn may_fall_back(graph: &Graph) -> Vec<bool> {
     let mut may = vec![false; graph.value_count()];
-    for node in graph.nodes() {
+    // The results of a region are whole, whatever is asked of them.
+    for node in graph.nodes().iter().filter(|node| !matches!(node.op, Op::Control(_))) {
         let takes_sparse = match &node.op {
             Op::Sparse(op) => *op != Sparse::Convert(Storage::Dense),
             op => matches!(op, Op::Matmul | Op::Reduce(Reduction::Sum, _)),

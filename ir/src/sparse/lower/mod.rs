@@ -5,6 +5,7 @@
 //! entries in some pattern matter, are never built.
 
 mod checks;
+mod control;
 mod convert;
 mod dense;
 mod emitter;
@@ -32,7 +33,7 @@ pub fn lower_sparse(graph: &Graph) -> Result<Option<Lowered>> {
     if !has_sparse(graph) {
         return Ok(None);
     }
-    let source = graph.inlined()?;
+    let source = control::flatten(graph)?;
     let mut types = source.values.iter().map(|(ty, _)| ty);
     if let Some(ty) = types.find(|ty| ty.storage.is_sparse() && ty.shape.fixed().is_none()) {
         return Err(Error::new("compile", format!("the shape of {ty} is not known")));
@@ -46,7 +47,7 @@ pub fn lower_sparse(graph: &Graph) -> Result<Option<Lowered>> {
 }
 
 /// Whether a graph or one of its regions has a sparse value or op.
-fn has_sparse(graph: &Graph) -> bool {
+pub(crate) fn has_sparse(graph: &Graph) -> bool {
     let (mut regions, mut seen) = (Vec::new(), FxHashSet::default());
     let mut next = Some(graph);
     while let Some(graph) = next {
@@ -56,8 +57,10 @@ fn has_sparse(graph: &Graph) -> bool {
         for node in graph.nodes() {
             match &node.op {
                 Op::Sparse(_) => return true,
-                Op::Call(region) if seen.insert(&raw const **region) => regions.push(&**region),
-                _ => {}
+                op => {
+                    let owned = op.regions().map(|region| &**region);
+                    regions.extend(owned.filter(|&region| seen.insert(&raw const *region)));
+                }
             }
         }
         next = regions.pop();
@@ -155,6 +158,9 @@ impl<'a> Lowering<'a> {
         }
         match (demand, node) {
             (Demand::Whole(_), Some(node)) if self.wholes[value.index()].is_none() => {
+                if let Op::Control(_) = node.op {
+                    return self.build_control(node);
+                }
                 self.wholes[value.index()] = Some(match self.storage(value) {
                     Storage::Dense => Whole::Dense(self.build_dense(node)?),
                     _ => Whole::Stored(self.build_stored(node)?),
@@ -177,9 +183,7 @@ impl<'a> Lowering<'a> {
         for output in self.source.outputs() {
             match self.wholes[output.index()].expect("the outputs were demanded") {
                 Whole::Dense(value) => outputs.push(value),
-                Whole::Stored(Stored { values, pattern }) => {
-                    outputs.extend([values, pattern.indices].into_iter().chain(pattern.indptr));
-                }
+                Whole::Stored(stored) => outputs.extend(stored.parts()),
             }
         }
         let fallbacks = self.fallbacks.into_values().collect();

@@ -59,6 +59,10 @@ impl Pattern {
 }
 
 impl Stored {
+    pub fn parts(self) -> impl Iterator<Item = Value> {
+        [self.values, self.pattern.indices].into_iter().chain(self.pattern.indptr)
+    }
+
     /// The values, indices and `indptr` of a csr or csc matrix.
     pub fn compressed(self) -> [Value; 3] {
         [self.values, self.pattern.indices, self.pattern.indptr.expect("it is csr or csc")]

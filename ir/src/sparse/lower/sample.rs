@@ -13,6 +13,7 @@ impl Lowering<'_> {
     pub(super) fn build_sample(&mut self, value: Value, places: &[Value]) -> Step<Value> {
         if let Some(node) = self.source.producer(value)
             && self.storage(value) == Storage::Dense
+            && !matches!(node.op, Op::Control(_))
         {
             // A view is free to look through, even if it is built too.
             let is_view = matches!(node.op, Op::Broadcast { .. } | Op::Permute(_));
