@@ -67,14 +67,17 @@ impl Attributes {
             Op::Sparse(Sparse::Convert(storage) | Sparse::Extract(storage)) => {
                 a.storage = Some(storage);
             }
-            Op::Sparse(Sparse::Wrap(storage, shape) | Sparse::Assemble(storage, shape)) => {
+            Op::Sparse(Sparse::Wrap(storage, shape) | Sparse::Assemble(storage, shape))
+            | Op::Entries(Entries::Pack(storage, shape)) => {
                 (a.storage, a.shape) = (Some(storage), Some(shape));
             }
-            Op::Entries(Entries::Product | Entries::SampledProduct) => {}
+            Op::Entries(Entries::Product | Entries::SampledProduct | Entries::Indptr) => {}
             Op::Entries(
                 Entries::Nonzero { len }
                 | Entries::Count(len)
                 | Entries::Rows(len)
+                | Entries::Indices(len)
+                | Entries::Values(len)
                 | Entries::TransposedProduct(len),
             ) => a.len = Some(len),
             Op::Entries(Entries::Distinct { bound, len }) => {
@@ -146,6 +149,10 @@ impl Attributes {
             "sparse_product" => Op::Entries(Entries::Product),
             "transposed_product" => Op::Entries(Entries::TransposedProduct(take!(len))),
             "sampled_product" => Op::Entries(Entries::SampledProduct),
+            "pack" => Op::Entries(Entries::Pack(take!(storage), take!(shape))),
+            "packed_indices" => Op::Entries(Entries::Indices(take!(len))),
+            "packed_values" => Op::Entries(Entries::Values(take!(len))),
+            "packed_indptr" => Op::Entries(Entries::Indptr),
             "call" => Op::Call(take!(region)),
             "scan" => Op::from(Control::Scan {
                 body: take!(region),

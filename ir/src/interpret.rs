@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 
 use crate::evaluate::binary;
 use crate::{
-    Axes, Binary, DType, Dim, Error, Graph, Kind, Op, Reduction, Result, Scalar, ScatterMode,
-    Sizes, Tensor, Type, evaluate, lower_sparse, order,
+    Axes, Binary, DType, Dim, Entries, Error, Graph, Kind, Op, Reduction, Result, Scalar,
+    ScatterMode, Sizes, Tensor, Type, evaluate, lower_sparse, order,
 };
 
 /// Runs a graph. Names in its dimensions take their values from the shapes of the inputs.
@@ -18,31 +18,38 @@ use crate::{
 ///
 /// A sparse input or output is its [parts](crate::Storage::parts), one tensor each.
 pub fn interpret(graph: &Graph, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-    if let Some(lowered) = lower_sparse(graph)? {
-        return interpret(&lowered.graph, inputs);
-    }
+    let lowered = lower_sparse(graph)?;
+    let graph = lowered.as_ref().map_or(graph, |lowered| &lowered.graph);
     let shapes: Vec<_> = inputs.iter().map(|input| Some(input.ty().shape)).collect();
     let sizes = Sizes::solve(graph, &shapes)?;
     // Ops on entries define names as they run, so their graphs cannot be specialized first.
     let has_entries = graph.nodes().iter().any(|node| matches!(node.op, Op::Entries(_)));
     let graph = if has_entries { graph.inlined() } else { graph.specialize(&sizes)?.inlined() }?;
 
-    let mut values = vec![None; graph.value_count()];
+    // The parts of each value. Only a packed one has several.
+    let mut values = vec![Vec::new(); graph.value_count()];
     for (i, (&input, tensor)) in graph.inputs().iter().zip(inputs).enumerate() {
         let declared = Type::new(graph.ty(input).dtype, sizes.apply(&graph.ty(input).shape));
         if declared != tensor.ty() {
             let cause = format!("input {i} is {}, not {declared}", tensor.ty());
             return Err(Error::new("interpret", cause));
         }
-        values[input.index()] = Some(tensor.clone());
+        values[input.index()] = vec![tensor.clone()];
     }
     let mut defined = FxHashMap::<&str, Dim>::default();
     for node in graph.live_nodes() {
         let args: Vec<_> = node.operands.iter().flat_map(|v| &values[v.index()]).collect();
         if let Op::Control(op) = &node.op {
             let types: Vec<_> = node.results().map(|result| graph.ty(result)).collect();
-            let results = control::run(op, args.into_iter().cloned().collect(), &types)?;
-            node.results().zip(results).for_each(|(v, tensor)| values[v.index()] = Some(tensor));
+            let mut results =
+                control::run(op, args.into_iter().cloned().collect(), &types)?.into_iter();
+            for (result, ty) in node.results().zip(types) {
+                values[result.index()] = results.by_ref().take(ty.storage.part_count()).collect();
+            }
+            continue;
+        }
+        if let Op::Entries(Entries::Pack(..)) = node.op {
+            values[node.result().index()] = args.into_iter().cloned().collect();
             continue;
         }
         let size = |dim: &Dim| {
@@ -56,9 +63,9 @@ pub fn interpret(graph: &Graph, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
             let len = Dim::from(result.sizes()[0]);
             defined.extend(shape[0].names().into_iter().map(|name| (name, len.clone())));
         }
-        values[node.result().index()] = Some(result);
+        values[node.result().index()] = vec![result];
     }
-    Ok(graph.outputs().iter().filter_map(|output| values[output.index()].clone()).collect())
+    Ok(graph.outputs().iter().flat_map(|output| values[output.index()].clone()).collect())
 }
 
 fn run(op: &Op, args: &[&Tensor], ty: &Type) -> Result<Tensor> {

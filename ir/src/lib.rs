@@ -55,7 +55,7 @@ pub use num_complex::{Complex, Complex32, Complex64};
 pub use op::{Binary, Compare, Op, Reduction, ScatterMode, Side, Unary};
 pub use scalar::Scalar;
 pub use shape::{Axes, MAX_ELEMENTS, MAX_RANK, Shape, Type};
-pub use simplify::simplify;
+pub use simplify::{simplify, simplify_outside};
 pub use sizes::Sizes;
 pub use sparse::{Entries, Fallback, Lowered, Sparse, Storage, lower_sparse};
 pub use tensor::Tensor;

@@ -401,7 +401,8 @@ impl Op {
                 | Entries::Distinct { len, .. }
                 | Entries::Count(len)
                 | Entries::Rows(len)
- | Entries::Indices(len) | Entries::Values(len)
+                | Entries::Indices(len)
+                | Entries::Values(len)
                 | Entries::TransposedProduct(len),
             )
             | Self::Argsort { len, .. } => std::slice::from_ref(len),
@@ -416,7 +417,9 @@ impl Op {
     /// The name to which this op gives a value as it runs.
     pub fn defines(&self) -> Option<&Dim> {
         match self {
-            Self::Entries(Entries::Nonzero { len } | Entries::Distinct { len, .. } | Entries::Indices(len)) => Some(len),
+            Self::Entries(
+                Entries::Nonzero { len } | Entries::Distinct { len, .. } | Entries::Indices(len),
+            ) => Some(len),
             _ => None,
         }
     }
@@ -434,7 +437,8 @@ impl Op {
                 | Entries::Distinct { len, .. }
                 | Entries::Count(len)
                 | Entries::Rows(len)
- | Entries::Indices(len) | Entries::Values(len)
+                | Entries::Indices(len)
+                | Entries::Values(len)
                 | Entries::TransposedProduct(len),
             )
             | Self::Argsort { len, .. } => {

@@ -116,7 +116,7 @@ impl<'a> Uses<'a> {
     }
 
     /// The first and last step of each array.
-    fn lives(&self) -> Vec<Option<(usize, usize)>> {
+    pub fn lives(&self) -> Vec<Option<(usize, usize)>> {
         let mut lives = vec![None::<(usize, usize)>; self.arrays.len()];
         for (time, arrays) in self.steps.iter().enumerate() {
             arrays.iter().for_each(|&array| lives[array].get_or_insert((time, time)).1 = time);
@@ -124,18 +124,24 @@ impl<'a> Uses<'a> {
         lives
     }
 
-    /// Whether each output may be written over the input with its number.
+    /// Each input with the output that has its number.
+    pub fn namesakes(&self) -> Vec<(usize, usize)> {
+        self.outputs.iter().copied().take(self.inputs).enumerate().collect()
+    }
+
+    /// For some pairs of arrays `(input, output)`, whether the one may be written over the other.
     ///
     /// A fault must leave the old state whole, so nothing is overwritten before the last chance of
     /// one. `overwrites(step, old, new)` says whether a step may write `new` where it reads `old`.
     pub fn in_place(
         &self,
+        pairs: &[(usize, usize)],
         last_fault: Option<usize>,
         overwrites: impl Fn(usize, usize, usize) -> bool,
     ) -> Vec<bool> {
         let (lives, mut returned) = (self.lives(), vec![0; self.arrays.len()]);
         self.outputs.iter().for_each(|&output| returned[output] += 1);
-        let may_overwrite = |(old, &new): (usize, &usize)| {
+        let may_overwrite = |&(old, new): &(usize, usize)| {
             let Some((written, _)) = lives[new] else { return false };
             let fits = new >= self.inputs && self.arrays[old] == self.arrays[new];
             if !fits || (returned[old], returned[new]) != (0, 1) || last_fault >= Some(written) {
@@ -145,7 +151,7 @@ impl<'a> Uses<'a> {
                 read < written || read == written && overwrites(written, old, new)
             })
         };
-        self.outputs.iter().take(self.inputs).enumerate().map(may_overwrite).collect()
+        pairs.iter().map(may_overwrite).collect()
     }
 }
 

@@ -37,6 +37,11 @@ pub struct Dump {
     pub code: String,
 }
 
+/// The dump of a region, as part of its owner's.
+pub(crate) fn indented(text: &str) -> String {
+    text.lines().flat_map(|line| ["  ", line, "\n"]).collect()
+}
+
 /// The simplified graph of dense values that stands for a graph.
 pub(crate) fn lower(graph: &Graph) -> Result<Lowered> {
     Ok(match lower_sparse(graph)? {
@@ -59,12 +64,12 @@ impl Program {
         Self::new(graph, Processor::Cpu(generator))
     }
 
-    fn new(source: &Graph, processor: Processor) -> Result<Self> {
-        let Lowered { graph, fallbacks, expansions } = lower(source)?;
+    pub(crate) fn new(source: &Graph, processor: Processor) -> Result<Self> {
+        let Lowered { graph, mut fallbacks, expansions } = lower(source)?;
         let device = processor.device();
         room::for_operands(&fallbacks, device)?;
         room::for_operands(&expansions, device)?;
-        let body = if stages::are_needed(source, &graph) {
+        let body = if stages::are_needed(source, &graph, device != Device::CPU) {
             Body::Staged(Staged::new(source, graph, processor)?)
         } else {
             Body::Dense(processor.compile(graph)?)
@@ -74,6 +79,9 @@ impl Program {
             Body::Staged(staged) => staged.footprint(),
         };
         room::for_work(&fallbacks, device, footprint)?;
+        if let Body::Staged(staged) = &body {
+            fallbacks.extend(staged.regions().flat_map(Self::fallbacks).cloned());
+        }
         Ok(Self { device, body, fallbacks })
     }
 
@@ -116,7 +124,7 @@ impl Program {
     }
 
     /// The number of generated kernels that a run launches, for a few dozen stored entries where
-    /// that matters.
+    /// that matters. Those of each loop and branch count once.
     pub fn kernel_count(&self) -> usize {
         match &self.body {
             Body::Dense(dense) => dense.kernel_count(),

@@ -1,6 +1,6 @@
 //! Makes half floats accumulate in `f32` and round once, so that no back end has to.
 
-use jounce_ir::{DType, Graph, Node, Op, Values, simplify};
+use jounce_ir::{DType, Graph, Node, Op, Values, simplify_outside};
 
 /// A simplified graph in which no op that [accumulates](Op::accumulates) does so in half floats,
 /// apart from those that the device widens itself.
@@ -11,7 +11,7 @@ pub fn widen_halves(graph: Graph, is_native: impl Fn(&Op) -> bool) -> Graph {
     if !graph.nodes().iter().any(is_narrow) {
         return graph;
     }
-    simplify(&graph.rewrite(|b, node, operands| {
+    simplify_outside(&graph.rewrite(|b, node, operands| {
         if !is_narrow(node) {
             return b.apply(node.op.clone(), operands);
         }

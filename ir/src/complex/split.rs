@@ -6,17 +6,21 @@ use smallvec::SmallVec;
 
 use super::{Parts, expand, is_involved};
 use crate::{
-    Axes, Builder, Dim, Graph, Op, Reduction, Scalar, Shape, Type, Unary, Value, Values, simplify,
+    Axes, Builder, Dim, Graph, Op, Reduction, Scalar, Shape, Type, Unary, Value, Values,
+    simplify_outside,
 };
 
 /// Returns the same function with its complex arithmetic done on real and imaginary parts, if it
 /// has any. The graph must be simplified, and its shapes all numbers.
 ///
 /// Of the elementwise ops and reductions, only `real`, `imag` and `complex` still meet a complex
-/// value, and none is concatenated or padded. Parts that no output needs are gone.
+/// value, and none is concatenated or padded. Parts that no output needs are gone. Regions are
+/// left as they are.
 pub fn split_complex(graph: &Graph) -> Option<Graph> {
     graph.values.iter().any(|(ty, _)| ty.dtype.is_complex()).then(|| {
-        simplify(&graph.rewrite(|builder, node, operands| split(builder, &node.op, operands)))
+        simplify_outside(
+            &graph.rewrite(|builder, node, operands| split(builder, &node.op, operands)),
+        )
     })
 }
 

@@ -77,7 +77,8 @@ impl Rules<'_> {
                 Entries::Nonzero { len }
                 | Entries::Distinct { len, .. }
                 | Entries::Count(len)
-                | Entries::Rows(len) | Entries::Indices(len),
+                | Entries::Rows(len)
+                | Entries::Indices(len),
                 [_],
             ) => list(DType::I64, len),
             (Entries::Require(_), [x, _, _]) => Type::clone(x),

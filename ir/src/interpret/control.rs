@@ -1,15 +1,15 @@
 //! What the ops that own regions mean.
 
 use super::interpret;
-use crate::{Control, Result, Tensor, Type};
+use crate::{Control, Graph, Result, Tensor, Type, Value};
 
-/// The results of `op`, which have these types.
+/// The results of `op`, which have these types. A sparse operand or result is its parts.
 pub(super) fn run(op: &Control, mut x: Vec<Tensor>, types: &[&Type]) -> Result<Vec<Tensor>> {
     match op {
         Control::Checkpoint(body) | Control::Custom { body, .. } => interpret(body, &x),
         Control::Cond(branches) => interpret(&branches[usize::from(!holds(&x))], &x[1..]),
         Control::While { test, body } => {
-            let fixed = x.len() - types.len();
+            let fixed = x.len() - parts(body, body.outputs());
             while holds(&interpret(test, &x)?) {
                 let next = interpret(body, &x)?;
                 x.splice(fixed.., next);
@@ -17,6 +17,9 @@ pub(super) fn run(op: &Control, mut x: Vec<Tensor>, types: &[&Type]) -> Result<V
             Ok(x.split_off(fixed))
         }
         &Control::Scan { ref body, fixed, carries, ref len, reverse } => {
+            let stacks = &types[carries..];
+            let (fixed, carries) =
+                (parts(body, &body.inputs()[..fixed]), parts(body, &body.outputs()[..carries]));
             let (xs, len) = (x.split_off(fixed + carries), len.fixed().expect("sizes are known"));
             let mut steps = Vec::new();
             for step in (0..len).map(|i| if reverse { len - 1 - i } else { i }) {
@@ -33,9 +36,13 @@ pub(super) fn run(op: &Control, mut x: Vec<Tensor>, types: &[&Type]) -> Result<V
                 let sizes = ty.shape.fixed().expect("sizes are known");
                 Tensor::collect(ty.dtype, &sizes, steps.iter().flat_map(|ys| ys[i].iter()))
             };
-            Ok(x.drain(fixed..).chain(types[carries..].iter().enumerate().map(stack)).collect())
+            Ok(x.drain(fixed..).chain(stacks.iter().enumerate().map(stack)).collect())
         }
     }
+}
+
+fn parts(graph: &Graph, values: &[Value]) -> usize {
+    values.iter().map(|&value| graph.ty(value).storage.part_count()).sum()
 }
 
 fn holds(tensors: &[Tensor]) -> bool {

@@ -39,6 +39,10 @@ pub(super) fn run(op: &Entries, args: &[&Tensor]) -> Result<Tensor> {
             });
             Tensor::collect(a.dtype(), args[2].sizes(), sums)
         }
+        Entries::Values(_) => args[0].clone(),
+        Entries::Indices(_) => args[1].clone(),
+        Entries::Indptr => args[2].clone(),
+        Entries::Pack(..) => unreachable!("its result is several tensors"),
     })
 }
 

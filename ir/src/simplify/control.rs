@@ -18,9 +18,7 @@ impl Simplifier<'_> {
         match op {
             Control::Custom { body, .. } => self.inline(body, x).into(),
             // Alone, it saves no memory, and would only keep ops from fusing.
-            Control::Checkpoint(body) if is_lone && can_inline(body) => {
-                self.inline(body, x).into()
-            }
+            Control::Checkpoint(body) if is_lone && can_inline(body) => self.inline(body, x).into(),
             Control::Checkpoint(body) => {
                 let ([body], operands) = self.enter([body], &bound(x, 0));
                 self.apply(Control::Checkpoint(body.into()), &operands)
@@ -113,7 +111,8 @@ impl Simplifier<'_> {
             let input = |(&own, binding): (&Value, &Option<Value>)| {
                 let Some(value) = *binding else { return b.input(region.ty(own).clone()) };
                 let (root, nodes) = unwrap(outer, value);
-                let wrap = |x: Option<Value>, node: &&Node| Some(b.apply(node.op.clone(), x.as_slice()));
+                let wrap =
+                    |x: Option<Value>, node: &&Node| Some(b.apply(node.op.clone(), x.as_slice()));
                 let root = root.map(|root| roots[places[&root]]);
                 nodes.iter().rev().fold(root, wrap).expect("a value has a root or a node")
             };

@@ -79,7 +79,9 @@ impl Simplifier<'_> {
         let mut known: FxHashMap<_, _> = slices.iter().copied().zip(xs.iter().copied()).collect();
         for (&y, stack) in ys.iter().zip(stacks) {
             results.push(*known.entry(y).or_insert_with(|| match roles[y.index()].outside() {
-                Some(y) => self.emit_broadcast(y, &stacked(self.builder.ty(y), len).shape, Axes::one(0)),
+                Some(y) => {
+                    self.emit_broadcast(y, &stacked(self.builder.ty(y), len).shape, Axes::one(0))
+                }
                 None => stack,
             }));
         }
@@ -94,7 +96,8 @@ impl Simplifier<'_> {
         carries: &[Value],
     ) -> Hoisted<N> {
         let steady = self.steady(regions[N - 1], fixed, carries);
-        let inputs: Vec<_> = fixed.iter().copied().map(Some).chain(steady.iter().copied()).collect();
+        let inputs: Vec<_> =
+            fixed.iter().copied().map(Some).chain(steady.iter().copied()).collect();
         let mut roles = regions.map(|region| self.roles(region, &inputs));
 
         let (mut operands, mut places) = (Vec::new(), FxHashMap::default());
@@ -108,7 +111,8 @@ impl Simplifier<'_> {
         }
         let regions = std::array::from_fn(|i| {
             let mut b = Builder::default();
-            let passed: Vec<_> = operands.iter().map(|&x| b.input(self.builder.ty(x).clone())).collect();
+            let passed: Vec<_> =
+                operands.iter().map(|&x| b.input(self.builder.ty(x).clone())).collect();
             let outputs = copy(&mut b, regions[i], |value| match roles[i][value.index()] {
                 Role::Passed(outside) => Some(passed[places[&outside]]),
                 Role::Varying | Role::Remade(_) => None,
@@ -124,7 +128,8 @@ impl Simplifier<'_> {
     /// The first value of each carry that the body hands on unchanged, or sets to that again.
     fn steady(&self, body: &Graph, fixed: &[Value], carries: &[Value]) -> Vec<Option<Value>> {
         let steady = |((&first, &old), &new): ((&Value, &Value), &Value)| {
-            let is_reset = body.constant(new).is_some_and(|c| self.builder.constant(first) == Some(c));
+            let is_reset =
+                body.constant(new).is_some_and(|c| self.builder.constant(first) == Some(c));
             (old == new || is_reset).then_some(first)
         };
         carries.iter().zip(&body.inputs()[fixed.len()..]).zip(body.outputs()).map(steady).collect()
@@ -168,11 +173,13 @@ impl Simplifier<'_> {
 fn copy(b: &mut Builder, region: &Graph, given: impl Fn(Value) -> Option<Value>) -> Vec<Value> {
     let input = |&x: &Value| given(x).unwrap_or_else(|| b.input(region.ty(x).clone()));
     let inputs: Vec<_> = region.inputs().iter().map(input).collect();
-    let outputs = b.splice(region, &inputs, &mut |b, node, operands| {
-        match node.results().next().and_then(&given) {
-            Some(value) => Ok(Values::from_elem(value, 1)),
-            None => b.try_apply(node.op.clone(), operands),
-        }
+    let outputs = b.splice(region, &inputs, &mut |b, node, operands| match node
+        .results()
+        .next()
+        .and_then(&given)
+    {
+        Some(value) => Ok(Values::from_elem(value, 1)),
+        None => b.try_apply(node.op.clone(), operands),
     });
     outputs.expect("the operands keep their types")
 }

@@ -14,7 +14,9 @@ mod tests;
 use smallvec::smallvec;
 
 use self::prune::prune;
-use crate::{Builder, Control, Dim, Entries, Graph, Node, Op, Scalar, Shape, Type, Value, Values, infer};
+use crate::{
+    Builder, Control, Dim, Entries, Graph, Node, Op, Scalar, Shape, Type, Value, Values, infer,
+};
 
 /// Returns the same function with less work in it.
 ///
@@ -29,16 +31,23 @@ use crate::{Builder, Control, Dim, Entries, Graph, Node, Op, Scalar, Shape, Type
 /// Open constraints make equal shapes look different, so a graph that has any only loses its
 /// calls, `detach`es, sizes of numbers and dead nodes. So does a region that has sparse values.
 pub fn simplify(graph: &Graph) -> Graph {
-    let pass = |graph: &Graph, round| {
-        let mut builder = Builder::default();
-        let inputs = builder.inputs_like(graph);
-        simplify_region(builder, graph, &inputs, true, round)
-    };
     let first = pass(graph, Round::First);
     if !first.nodes().iter().any(|node| matches!(node.op, Op::Control(_))) {
         return first;
     }
     prune(&pass(&prune(&first), Round::Second)).without_dead_nodes()
+}
+
+/// Like [`simplify`], but ops that own regions stay as they are. A pass that has rewritten only what
+/// is outside them can rely on nothing else coming out.
+pub fn simplify_outside(graph: &Graph) -> Graph {
+    pass(graph, Round::Outside)
+}
+
+fn pass(graph: &Graph, round: Round) -> Graph {
+    let mut builder = Builder::default();
+    let inputs = builder.inputs_like(graph);
+    simplify_region(builder, graph, &inputs, true, round)
 }
 
 /// A graph that has regions is simplified twice.
@@ -47,6 +56,8 @@ enum Round {
     First,
     /// Calls and dead results no longer hide how many checkpoints there are.
     Second,
+    /// The regions are done.
+    Outside,
 }
 
 /// Ends a builder with the simplest form of a graph, given its inputs there.
@@ -82,10 +93,14 @@ impl Simplifier<'_> {
     fn inline(&mut self, graph: &Graph, inputs: &[Value]) -> Vec<Value> {
         let is_checkpoint = |node: &&Node| matches!(&node.op, Op::Control(op) if matches!(**op, Control::Checkpoint(_)));
         let Self { depth, round, .. } = *self;
-        let is_lone = round == Round::Second && graph.nodes().iter().filter(is_checkpoint).count() == 1;
+        let is_lone =
+            round == Round::Second && graph.nodes().iter().filter(is_checkpoint).count() == 1;
         let outputs = self.builder.splice(graph, inputs, &mut |builder, node, operands| {
             let mut this = Simplifier { builder, fallible: self.fallible, depth, round };
             Ok(smallvec![match &node.op {
+                Op::Control(_) if round == Round::Outside => {
+                    return this.builder.try_apply(node.op.clone(), operands);
+                }
                 Op::Control(op) => return Ok(this.control(op, operands, is_lone)),
                 Op::Detach => operands[0],
                 Op::Size(dim) if let Some(size) = dim.as_int() => {

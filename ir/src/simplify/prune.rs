@@ -49,7 +49,8 @@ impl<'a> Needs<'a> {
                 None => inputs.extend(self.graph.inputs().binary_search(&value)),
                 Some(node @ Node { op: Op::Control(op), .. }) => {
                     let first = node.results().next().expect("it has this result");
-                    let needs = self.controls.entry(first).or_insert_with(|| ControlNeeds::new(node));
+                    let needs =
+                        self.controls.entry(first).or_insert_with(|| ControlNeeds::new(node));
                     let carries = op.carries(node.operands.len());
                     for operand in needs.add(op, value.index() - first.index(), &carries) {
                         pending.push(node.operands[operand]);
@@ -79,9 +80,10 @@ impl<'a> Needs<'a> {
                 continue;
             };
             let (op, operands) = match (&node.op, self.controls.get(&first)) {
-                (Op::Control(op), Some(needs)) => {
-                    (needs.rebuild(op, needed).into(), kept(&node.operands, &needs.operands).collect())
-                }
+                (Op::Control(op), Some(needs)) => (
+                    needs.rebuild(op, needed).into(),
+                    kept(&node.operands, &needs.operands).collect(),
+                ),
                 (op, _) => (op.clone(), node.operands.clone()),
             };
             b.origin = node.origin;

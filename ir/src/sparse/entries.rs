@@ -53,7 +53,10 @@ impl Entries {
     /// The name that this op gives a value, if any.
     pub fn defines(&self) -> Option<&Dim> {
         match self {
-            Self::Nonzero { len } | Self::Distinct { len, .. } | Self::Count(len) | Self::Indices(len) => Some(len),
+            Self::Nonzero { len }
+            | Self::Distinct { len, .. }
+            | Self::Count(len)
+            | Self::Indices(len) => Some(len),
             _ => None,
         }
     }

@@ -11,10 +11,14 @@ use smallvec::SmallVec;
 
 use super::generator::Generator;
 use super::launch::{Address, KernelStep};
+use super::looping::Looping;
+use super::region::Addresses;
+use super::reuse;
 use super::routines::Routine;
 use crate::Buffer;
 use crate::fusion::{self, Plan};
-use crate::memory::{self, ALIGN, Home, Interface, Memory, Uses};
+use crate::memory::{ALIGN, Home, Interface, Memory, Uses};
+use crate::program::indented;
 
 /// The machine code of a program.
 pub struct Code {
@@ -27,12 +31,13 @@ pub struct Code {
 enum Step {
     Kernel(KernelStep),
     Routine { routine: Routine, operands: Vec<Address>, result: Address, origin: Option<Origin> },
+    Control { looping: Box<Looping>, operands: Vec<Address>, results: Vec<Address> },
 }
 
 /// A run's table of addresses holds zero, the arena, the inputs and then the results.
 const ZERO: usize = 0;
-const ARENA: usize = 1;
-const FIRST_INPUT: usize = 2;
+pub(super) const ARENA: usize = 1;
+pub(super) const FIRST_INPUT: usize = 2;
 
 const PAGE: usize = 4096;
 
@@ -42,17 +47,58 @@ fn padded(bytes: usize) -> usize {
     if lines.is_multiple_of(PAGE) { lines + 5 * ALIGN } else { lines }
 }
 
+fn can_fault(step: &fusion::Step) -> bool {
+    match step {
+        fusion::Step::Kernel(_) => false,
+        fusion::Step::Routine { op, .. } => op.can_fault(),
+        fusion::Step::Control { .. } => true,
+    }
+}
+
 impl Code {
     pub fn new(plan: Plan, generator: Generator) -> Result<(Self, Interface)> {
+        Self::build(plan, None, generator)
+    }
+
+    /// Also says for some pairs of arrays `(input, output)` whether they may have one address. A
+    /// fault may leave such an input half written.
+    pub(super) fn of_region(
+        plan: Plan,
+        pairs: &[(usize, usize)],
+        generator: Generator,
+    ) -> Result<(Self, Vec<bool>)> {
+        Self::build(plan, Some(pairs), generator)
+            .map(|(code, interface)| (code, interface.in_place))
+    }
+
+    fn build(
+        mut plan: Plan,
+        of_region: Option<&[(usize, usize)]>,
+        generator: Generator,
+    ) -> Result<(Self, Interface)> {
         if !generator.available() {
             return Err(Error::new("compile", format!("this CPU cannot run {generator:?} code")));
         }
+        let looping = |step: &fusion::Step| match step {
+            fusion::Step::Control { op, operands, .. } => {
+                Looping::new(op, operands.len(), generator).map(|looping| Some(looping.into()))
+            }
+            _ => Ok(None),
+        };
+        let loopings = plan.steps.iter().map(looping).collect::<Result<Vec<_>>>()?;
+        if of_region.is_some() || loopings.iter().any(Option::is_some) {
+            reuse::merge_temporaries(&mut plan, &loopings);
+        }
         let uses = Uses::of(&plan);
-        let can_fault =
-            |step: &_| matches!(step, fusion::Step::Routine { op, .. } if op.can_fault());
-        let in_place = uses.in_place(plan.steps.iter().rposition(can_fault), |time, old, new| {
-            matches!(&plan.steps[time], fusion::Step::Kernel(k) if memory::reads_first(k, old, new))
-        });
+        let overwrites = |time: usize, old, new| {
+            reuse::overwrites(&plan.steps[time], loopings[time].as_deref(), old, new)
+        };
+        let in_place = match of_region {
+            Some(pairs) => uses.in_place(pairs, None, overwrites),
+            None => {
+                uses.in_place(&uses.namesakes(), plan.steps.iter().rposition(can_fault), overwrites)
+            }
+        };
         let Memory { homes, arenas, interface } = uses.plan(padded, usize::MAX, 0, in_place)?;
         drop(uses);
         let home = |array: usize| homes[array].expect("each array in use has a home");
@@ -64,9 +110,10 @@ impl Code {
                 Address { base: FIRST_INPUT + plan.inputs + result, offset: 0 }
             }
         };
-        let steps = plan.steps.into_iter().map(|step| Step::new(step, generator, address));
+        let steps = plan.steps.into_iter().zip(loopings);
+        let steps = steps.map(|(step, looping)| Step::new(step, looping, generator, address));
         let steps = steps.collect::<Result<Vec<_>>>()?;
-        let workspace = steps.iter().filter_map(Step::kernel).map(KernelStep::workspace).max();
+        let workspace = steps.iter().map(Step::workspace).max();
         let arena = arenas.first().copied().unwrap_or(0);
         let memory = arena.saturating_add(workspace.unwrap_or(0));
         Ok((Self { steps, arena, memory }, interface))
@@ -84,11 +131,21 @@ impl Code {
         let mut bases: SmallVec<[usize; 32]> = SmallVec::from_slice(&[0, arena]);
         bases.extend(inputs.iter().map(|input| input.as_ptr() as usize));
         bases.extend(results.iter().map(|result| result.as_ptr() as usize));
+        // SAFETY: the caller's promise.
+        unsafe { self.run_at(&bases) }
+    }
+
+    /// Runs the steps on a table of addresses.
+    ///
+    /// # Safety
+    /// As for [`Self::run`], and the arena has [`Self::scratch`] bytes.
+    #[inline]
+    pub(super) unsafe fn run_at(&self, bases: &[usize]) -> Result<()> {
         for step in &self.steps {
             // SAFETY: each buffer has the size that the plan gave its array. Steps write only to
             // the arena and to results, and the plan lets a result share an input's buffer only
             // once that input has been read.
-            unsafe { step.run(&bases, arena + self.arena) }?;
+            unsafe { step.run(bases, bases[ARENA] + self.arena) }?;
         }
         Ok(())
     }
@@ -99,7 +156,12 @@ impl Code {
     }
 
     pub fn kernel_count(&self) -> usize {
-        self.steps.iter().filter_map(Step::kernel).count()
+        let count = |step: &Step| match step {
+            Step::Kernel(_) => 1,
+            Step::Routine { .. } => 0,
+            Step::Control { looping, .. } => looping.kernel_count(),
+        };
+        self.steps.iter().map(count).sum()
     }
 
     /// The steps, and the machine code of each distinct kernel.
@@ -112,6 +174,11 @@ impl Code {
                     write!(kernels, "step {i}: kernel on {:?}\n{}", step.outer, step.kernel)
                 }
                 Step::Routine { routine, .. } => writeln!(kernels, "step {i}: {routine}"),
+                Step::Control { looping, .. } => {
+                    let (steps, text) = looping.dump();
+                    let _ = write!(code, "step {i}:\n{}", indented(&text));
+                    write!(kernels, "step {i}: {}\n{}", looping.name, indented(&steps))
+                }
             };
             if let Some(step) =
                 step.kernel().filter(|step| seen.insert(Arc::as_ptr(&step.compiled)))
@@ -126,6 +193,7 @@ impl Code {
 impl Step {
     fn new(
         step: fusion::Step,
+        looping: Option<Box<Looping>>,
         generator: Generator,
         address: impl Fn(Option<usize>) -> Address,
     ) -> Result<Self> {
@@ -143,13 +211,30 @@ impl Step {
                 let (routine, result) = (Routine::plan(&op, &views), address(Some(result)));
                 Ok(Self::Routine { routine, operands: operands.collect(), result, origin })
             }
+            fusion::Step::Control { operands, results, .. } => {
+                let [operands, results] = [operands, results]
+                    .map(|arrays| arrays.into_iter().map(Some).map(&address).collect());
+                Ok(Self::Control {
+                    looping: looping.expect("it has been compiled"),
+                    operands,
+                    results,
+                })
+            }
         }
     }
 
     fn kernel(&self) -> Option<&KernelStep> {
         match self {
             Self::Kernel(kernel) => Some(kernel),
-            Self::Routine { .. } => None,
+            Self::Routine { .. } | Self::Control { .. } => None,
+        }
+    }
+
+    fn workspace(&self) -> usize {
+        match self {
+            Self::Kernel(kernel) => kernel.workspace(),
+            Self::Routine { .. } => 0,
+            Self::Control { looping, .. } => looping.workspace(),
         }
     }
 
@@ -168,6 +253,11 @@ impl Step {
                 // SAFETY: the caller's promise; the routine was planned for these layouts.
                 unsafe { routine.run(&operands, result.resolve(bases) as *mut u8) }
                     .map_err(|e| e.at(*origin))
+            }
+            Self::Control { looping, operands, results } => {
+                let [x, y] = [operands, results].map(|list| Addresses { list, bases });
+                // SAFETY: the caller's promise; only what it continues shares an address.
+                unsafe { looping.run(x, y, workspace) }
             }
         }
     }

@@ -24,6 +24,11 @@ pub fn extract(tasks: &Tasks, groups: &[Group]) -> Plan {
         }
         let result = group.tasks[0];
         let task = &tasks.list[result];
+        if let Work::Control(op, results) = &task.work {
+            let operands = task.operands.iter().filter_map(View::task).collect();
+            let results = (result + 1..).take(*results).collect();
+            return Some(Step::Control { op: op.clone(), operands, results });
+        }
         let Work::Routine(op, origin) = task.work.clone() else { return None };
         let operand = |view: &View| {
             (view.task().expect("routines read memory"), tasks.dtype(view), view.layout.clone())
@@ -123,7 +128,9 @@ impl<'a> Writer<'a> {
                 return;
             }
             Work::Part { whole, ref place } => return self.store(whole, place, args[0]),
-            Work::Input | Work::Whole | Work::Routine(..) => unreachable!("not fusable"),
+            Work::Input | Work::Whole | Work::Routine(..) | Work::Control(..) => {
+                unreachable!("not fusable")
+            }
         };
         self.values.insert(id, value);
         if self.stored[id] {

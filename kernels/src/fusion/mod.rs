@@ -14,7 +14,9 @@ mod tasks;
 mod tests;
 mod unroll;
 
-use jounce_ir::{DType, Graph, Op, Origin, Reduction, split_complex};
+use std::sync::Arc;
+
+use jounce_ir::{Control, DType, Graph, Op, Origin, Reduction, split_complex};
 use smallvec::SmallVec;
 
 use crate::kernel::{Inst, Kernel};
@@ -48,6 +50,15 @@ pub enum Step {
         result: usize,
         /// Whom to blame for a fault.
         origin: Option<Origin>,
+    },
+    /// An op that owns regions. Only a plan for the CPU has any.
+    Control {
+        /// The op.
+        op: Arc<Control>,
+        /// The array that is each operand.
+        operands: Vec<usize>,
+        /// The array that is each result.
+        results: Vec<usize>,
     },
 }
 
@@ -102,6 +113,9 @@ impl Step {
             Self::Kernel(launch) => launch.bindings.iter().filter_map(|b| b.array).collect(),
             Self::Routine { operands, result, .. } => {
                 operands.iter().map(|operand| operand.0).chain([*result]).collect()
+            }
+            Self::Control { operands, results, .. } => {
+                operands.iter().chain(results).copied().collect()
             }
         }
     }

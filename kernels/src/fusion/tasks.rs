@@ -1,8 +1,9 @@
 //! Tasks: the ops that do work, with every view folded into their operands.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
-use jounce_ir::{Axes, DType, Graph, Node, Op, Origin, Reduction, Scalar, Type, Unary};
+use jounce_ir::{Axes, Control, DType, Graph, Node, Op, Origin, Reduction, Scalar, Type, Unary};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
@@ -41,12 +42,14 @@ pub enum Work {
         whole: usize,
         place: Layout,
     },
-    /// An array that its operands, which are parts, fill.
+    /// An array that its operands, which are parts or an op with regions, fill.
     Whole,
     /// A reduction of the operand.
     Reduce(Reduction, Along),
     /// An op with precompiled code.
     Routine(Op, Option<Origin>),
+    /// An op that owns regions. So many tasks after it are its results.
+    Control(Arc<Control>, usize),
 }
 
 /// What a reduction combines, when its operand is cut into rows.
@@ -109,7 +112,7 @@ impl View {
 impl Task {
     /// Whether it runs in a kernel.
     pub fn is_fusable(&self) -> bool {
-        !matches!(self.work, Work::Input | Work::Whole | Work::Routine(..))
+        !matches!(self.work, Work::Input | Work::Whole | Work::Routine(..) | Work::Control(..))
     }
 
     /// The number of elements that its loop visits.
@@ -146,6 +149,14 @@ pub fn lower(graph: &Graph, accepts: Accepts) -> Tasks {
     }
     for node in graph.live_nodes() {
         let operands = node.operands.iter().map(|operand| views[operand.index()].clone()).collect();
+        if let Op::Control(op) = &node.op {
+            let control = lowering.control(op, &operands, node.results().len());
+            for (result, ty) in node.results().map(|result| (result, graph.ty(result))) {
+                views[result.index()] =
+                    lowering.push(Work::Whole, ty.dtype, &sizes(ty), smallvec![control.clone()]);
+            }
+            continue;
+        }
         views[node.result().index()] = lowering.node(node, graph.ty(node.result()), operands);
     }
     for output in graph.outputs() {
@@ -229,6 +240,11 @@ impl Lowering {
                 self.push(Work::Routine(op.clone(), node.origin), dtype, &sizes, x)
             }
         }
+    }
+
+    fn control(&mut self, op: &Arc<Control>, x: &Views, results: usize) -> View {
+        let wholes = x.iter().map(|operand| self.materialise(operand)).collect();
+        self.push(Work::Control(op.clone(), results), DType::Bool, &[], wholes)
     }
 
     fn concat(

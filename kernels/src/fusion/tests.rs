@@ -7,6 +7,7 @@ fn check(text: &str, expected: Expect) {
     let plan = fuse(&jounce_ir::simplify(&text.parse().unwrap()), |_, _, _| true);
     let line = |step: &Step| match step {
         Step::Routine { op, .. } => format!("{}\n", op.name()),
+        Step::Control { op, .. } => format!("{}\n", op.name()),
         Step::Kernel(launch) => {
             let text = launch.kernel.to_string();
             let [loads, stores, sums] =

@@ -3,7 +3,7 @@
 //! Reducing `[n, 3]` along either axis would leave most of each vector empty. As three arrays of
 //! `[n]`, the work is vectorised along the long axis, and the sum over the three is two additions.
 
-use jounce_ir::{Axes, Builder, Dim, Graph, Op, Scalar, Shape, Value, Values, simplify};
+use jounce_ir::{Axes, Builder, Dim, Graph, Op, Scalar, Shape, Value, Values, simplify_outside};
 use petgraph::unionfind::UnionFind;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -36,7 +36,7 @@ pub fn unroll(graph: &Graph) -> Option<Graph> {
         }
         _ => b.apply(node.op.clone(), operands),
     });
-    Some(simplify(&unrolled))
+    Some(simplify_outside(&unrolled))
 }
 
 /// Marks the values that elementwise ops connect to a partial reduction of a short-axis array.

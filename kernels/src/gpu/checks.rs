@@ -4,7 +4,8 @@
 //! index of each node that can fault, and the host judges those after the launch.
 
 use jounce_ir::{
-    Axes, Builder, Dim, Error, Graph, Node, Op, Origin, Reduction, Result, Shape, Value, simplify,
+    Axes, Binary, Builder, Dim, Error, Graph, Node, Op, Origin, Reduction, Result, Shape, Value,
+    simplify,
 };
 use smallvec::smallvec;
 
@@ -110,7 +111,15 @@ fn number(dim: &Dim) -> i64 {
 /// Bounds on some indices that hold whatever the inputs are. They spare a program its wait.
 fn known_bounds(graph: &Graph, indices: Value) -> Option<[Dim; 2]> {
     let node = graph.producer(beneath_views(graph, indices))?;
+    let limit = |node: &Node| graph.constant(node.operands[1]).map(|limit| limit.to::<i64>());
     let count = match &node.op {
+        Op::Binary(Binary::Mod) if let Some(len @ 1..) = limit(node) => &Dim::int(len),
+        Op::Binary(Binary::Min) => {
+            let inner =
+                graph.producer(node.operands[0]).filter(|x| x.op == Op::Binary(Binary::Max))?;
+            let (least, greatest) = (limit(inner)?, limit(node)?);
+            return Some([least.min(greatest), greatest].map(Dim::int));
+        }
         Op::Const(index) => return Some([(); 2].map(|()| Dim::int(index.to()))),
         Op::Size(index) => return Some([index.clone(), index.clone()]),
         Op::Iota(len) => len,

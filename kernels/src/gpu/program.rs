@@ -14,7 +14,7 @@ use crate::device::Gpu;
 use crate::fusion::{self, Launch, Plan, Step};
 use crate::memory::{self, Home, Interface, Memory, Uses};
 use crate::widen::widen_halves;
-use crate::{program, ptx, stages, wgsl};
+use crate::{ptx, stages, wgsl};
 
 /// Commands that share a place cannot run side by side, which small ones gain much from.
 const REUSE_FROM: usize = 32 << 20;
@@ -31,12 +31,7 @@ pub enum Target {
 /// The source text of all the kernels of a graph, at typical counts of entries if it has sparse
 /// values. It needs no device.
 pub fn emit(source: &Graph, target: Target) -> Result<String> {
-    let graph = program::lower(source)?.graph;
-    let graphs = if stages::are_needed(source, &graph) {
-        stages::samples(source, &graph)?
-    } else {
-        vec![graph]
-    };
+    let graphs = stages::samples(source)?;
     let (limits, device) = match target {
         Target::Ptx => (ptx::portable_limits(), "PTX"),
         Target::Wgsl => (wgsl::portable_limits(), "WGSL"),
@@ -104,7 +99,7 @@ impl Lowered {
             Command::Product(_) => false,
         };
         let writers = first_kernels(&plan);
-        let in_place = uses.in_place(last_fault, |time, old, new| {
+        let in_place = uses.in_place(&uses.namesakes(), last_fault, |time, old, new| {
             is_elementwise(time) && writers[new].is_some_and(|launch| overwrites(launch, old, new))
         });
         let Memory { homes, arenas, mut interface } =
@@ -227,6 +222,7 @@ impl Code {
                     write!(kernels, "step {i}: kernel on {outer:?}\n{kernel}")
                 }
                 Step::Routine { op, .. } => writeln!(kernels, "step {i}: {}", op.name()),
+                Step::Control { .. } => unreachable!("the host drives it"),
             };
         }
         for command in &self.lowered.commands {

@@ -57,6 +57,7 @@ impl AffinePlan {
         steps.retain(|step| match step {
             Step::Kernel(launch) => !launch.outer.contains(&0) || launch.totals().next().is_some(),
             Step::Routine { op, result, .. } => arrays[*result] > 0 || op.can_fault(),
+            Step::Control { .. } => true,
         });
         (plan, numbers)
     }
@@ -91,6 +92,7 @@ fn map_numbers(plan: &mut Plan, mut map: impl FnMut(i64) -> i64) {
                     all(std::slice::from_mut(&mut binding.offset), &mut binding.strides);
                 }
             }
+            Step::Control { .. } => unreachable!("it is a stage of its own"),
             Step::Routine { op, operands, .. } => {
                 for (.., layout) in operands {
                     all(&mut layout.sizes, &mut layout.strides);

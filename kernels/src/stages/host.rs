@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use jounce_ir::{
-    Axes, Builder, Dim, Entries, Graph, Node, Op, Origin, Reduction, Side, Type, Value, Values,
+    Axes, Builder, Dim, Entries, Graph, Node, Op, Origin, Reduction, Result, Side, Type, Value,
+    Values,
 };
 use rustc_hash::FxHashSet;
-use smallvec::smallvec;
+use smallvec::{SmallVec, smallvec};
 
+use super::control::{self, Driver};
 use super::expand;
 
 /// A graph of what a device does by itself. The result of each host step is one more input.
@@ -20,7 +22,7 @@ pub struct Split {
 pub struct HostStep {
     pub action: Action,
     pub operands: Values,
-    pub result: Option<Value>,
+    pub results: Values,
     /// How many of the graph's nodes come before it.
     pub position: usize,
     pub origin: Option<Origin>,
@@ -40,39 +42,66 @@ pub enum Action {
     Ranks,
     /// `(count: i64[])`: defines a name, and has no result.
     Count(Dim),
+    /// `(parts..)`: a sparse array.
+    Pack,
+    /// `(sparse)`: the part with this number.
+    Part(usize),
+    /// `(sparse)`: its indices, whose count this name is.
+    Indices(Dim),
+    /// A loop, a branch or a checkpoint.
+    Drive(Driver<Arc<Graph>>),
+    /// One that the CPU runs by itself, as the only node of this graph.
+    Dense(Graph),
 }
 
 impl Action {
     /// The name that it defines.
     pub fn defines(&self) -> Option<&Dim> {
         match self {
-            Self::Nonzero(len) | Self::Distinct(len, _) | Self::Count(len) => Some(len),
-            Self::Patch { .. } | Self::Require(_) | Self::Ranks => None,
+            Self::Nonzero(len) | Self::Distinct(len, _) | Self::Count(len) | Self::Indices(len) => {
+                Some(len)
+            }
+            _ => None,
         }
     }
 }
 
 /// Splits a simplified graph. `patches` are the scatters that may work in place.
-pub fn split(graph: &Graph, patches: &FxHashSet<Value>, on_gpu: bool) -> Split {
-    let mut steps = Vec::new();
-    let graph = graph.rewrite(|b, node, operands| {
-        let (ty, is_patch) = (graph.ty(node.result()), patches.contains(&node.result()));
-        let mut splitter = Splitter { b, steps: &mut steps, ty };
-        match &node.op {
-            Op::Scatter { batch, .. } if is_patch => splitter.patch(node, *batch, operands),
+pub fn split(graph: &Graph, patches: &FxHashSet<Value>, on_gpu: bool) -> Result<Split> {
+    let (mut b, mut steps) = (Builder::default(), Vec::new());
+    let inputs = b.inputs_like(graph);
+    let outputs = b.splice(graph, &inputs, &mut |b, node, operands| {
+        let types: SmallVec<[_; 1]> = node.results().map(|result| graph.ty(result)).collect();
+        let mut splitter = Splitter { b, steps: &mut steps, types: &types };
+        Ok(smallvec![match &node.op {
+            Op::Control(_) if !on_gpu && control::is_dense(&node.op) => {
+                return splitter.dense_control(&node.op, operands);
+            }
+            Op::Control(op) => {
+                let (driver, operands) = Driver::new(splitter.b, op, operands, &types)?;
+                return Ok(splitter.add(Action::Drive(driver), &operands));
+            }
+            Op::Scatter { batch, .. } if patches.contains(&node.result()) => {
+                splitter.patch(node, *batch, operands)
+            }
             Op::Entries(Entries::Count(len)) => {
-                splitter.push(Action::Count(len.clone()), operands.into(), None);
+                splitter.push(Action::Count(len.clone()), operands, Values::new());
                 splitter.b.apply(Op::Iota(len.clone()), &[])
             }
+            Op::Entries(Entries::Pack(..)) => splitter.step(Action::Pack, operands),
+            Op::Entries(Entries::Values(_)) => splitter.step(Action::Part(0), operands),
+            Op::Entries(Entries::Indices(len)) =>
+                splitter.step(Action::Indices(len.clone()), operands),
+            Op::Entries(Entries::Indptr) => splitter.step(Action::Part(2), operands),
             Op::Search(Side::Left) if !on_gpu && searches_own_keys(graph, node) => {
                 splitter.step(Action::Ranks, operands)
             }
             Op::Entries(op) if on_gpu => splitter.on_gpu(op, operands),
             Op::Entries(op) => splitter.on_cpu(op, operands),
             op => splitter.b.apply(op.clone(), operands),
-        }
-    });
-    Split { graph, steps }
+        }])
+    })?;
+    Ok(Split { graph: b.finish(outputs), steps })
 }
 
 fn searches_own_keys(graph: &Graph, search: &Node) -> bool {
@@ -82,11 +111,11 @@ fn searches_own_keys(graph: &Graph, search: &Node) -> bool {
     })
 }
 
-/// Rewrites one node, whose result has the type `ty`.
+/// Rewrites one node, whose results have these types.
 struct Splitter<'a> {
     b: &'a mut Builder,
     steps: &'a mut Vec<HostStep>,
-    ty: &'a Type,
+    types: &'a [&'a Type],
 }
 
 impl Splitter<'_> {
@@ -94,8 +123,15 @@ impl Splitter<'_> {
     /// put them back. An update that is computed from them has fetched them already.
     fn patch(&mut self, node: &Node, batch: usize, x: &[Value]) -> Value {
         let old = self.b.apply(Op::Gather { batch }, &x[..2]);
-        let action = Action::Patch { op: node.op.clone(), table: self.ty.clone() };
+        let action = Action::Patch { op: node.op.clone(), table: self.types[0].clone() };
         self.step(action, &[x[0], x[1], x[2], old])
+    }
+
+    fn dense_control(&mut self, op: &Op, x: &[Value]) -> Result<Values> {
+        let mut own = Builder::default();
+        let inputs: Vec<_> = x.iter().map(|&x| own.input(self.b.ty(x).clone())).collect();
+        let outputs = own.try_apply(op.clone(), &inputs)?;
+        Ok(self.add(Action::Dense(own.finish(outputs)), x))
     }
 
     fn on_cpu(&mut self, op: &Entries, x: &[Value]) -> Value {
@@ -127,18 +163,22 @@ impl Splitter<'_> {
 
     fn nonzero(&mut self, flags: Value, len: &Dim) -> Value {
         let (running, total) = expand::counts(self.b, flags);
-        self.push(Action::Count(len.clone()), smallvec![total], None);
+        self.push(Action::Count(len.clone()), &[total], Values::new());
         expand::rises(self.b, running, len)
     }
 
     fn step(&mut self, action: Action, operands: &[Value]) -> Value {
-        let result = self.b.input(self.ty.clone());
-        self.push(action, operands.into(), Some(result));
-        result
+        self.add(action, operands)[0]
     }
 
-    fn push(&mut self, action: Action, operands: Values, result: Option<Value>) {
+    fn add(&mut self, action: Action, operands: &[Value]) -> Values {
+        let results: Values = self.types.iter().map(|&ty| self.b.input(ty.clone())).collect();
+        self.push(action, operands, results.clone());
+        results
+    }
+
+    fn push(&mut self, action: Action, operands: &[Value], results: Values) {
         let (position, origin) = (self.b.nodes().len(), self.b.origin);
-        self.steps.push(HostStep { action, operands, result, position, origin });
+        self.steps.push(HostStep { action, operands: operands.into(), results, position, origin });
     }
 }

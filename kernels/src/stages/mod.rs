@@ -3,9 +3,10 @@
 //! 1. [`host`] takes out of a graph the steps that the host has a part in.
 //! 2. [`partition`] groups the rest into graphs that have named sizes and graphs that have none.
 //! 3. [`varying`] plans each of the former once, for all sizes.
-//! 4. [`run`] goes through the list.
+//! 4. [`run`] goes through the list, and [`control`] through the steps of a loop.
 
 mod affine;
+mod control;
 mod expand;
 mod host;
 mod partition;
@@ -21,7 +22,9 @@ use jounce_ir::{Entries, Graph, Op, Origin, Result, Shape, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::dense::{Dense, Processor};
-use crate::{Device, Dump};
+use crate::program::{self, indented};
+use crate::{Device, Dump, Program};
+use control::Driver;
 use host::Action;
 use partition::{Job, Part};
 use patch::Patch;
@@ -62,13 +65,20 @@ enum Work {
     Distinct { bound: usize, size: usize },
     Ranks,
     Count { size: usize },
+    Pack,
+    Part(usize),
+    Indices { size: usize },
+    Drive(Driver<Program>),
 }
 
 /// Whether it takes stages to run `graph`, which is `source` lowered and simplified.
-pub fn are_needed(source: &Graph, graph: &Graph) -> bool {
+pub fn are_needed(source: &Graph, graph: &Graph, on_gpu: bool) -> bool {
     let mut ports = source.inputs().iter().chain(source.outputs());
     let is_special = |op: &Op| match op {
-        Op::Entries(op) => matches!(op, Entries::Require(_) | Entries::TransposedProduct(_)),
+        Op::Entries(op) => {
+            matches!(op, Entries::Require(_) | Entries::TransposedProduct(_) | Entries::Pack(..))
+        }
+        Op::Control(_) => on_gpu || !control::is_dense(op),
         _ => op.dims().iter().any(|dim| dim.as_int().is_none()),
     };
     ports.any(|&value| source.ty(value).storage.is_sparse())
@@ -77,15 +87,26 @@ pub fn are_needed(source: &Graph, graph: &Graph) -> bool {
         || !patch::find(source, graph).is_empty()
 }
 
-/// The graphs with concrete shapes that a GPU would run for these two, at typical sizes.
-pub fn samples(source: &Graph, graph: &Graph) -> Result<Vec<Graph>> {
-    Ports::new(source, graph, &mut Names::default())?;
-    let parts = partition::partition(&host::split(graph, &FxHashSet::default(), true));
-    let sample = |part: Part| match part.job {
-        Job::Fixed(graph) | Job::Varying(graph) => Some(varying::sample(&graph)),
-        Job::Host(..) => None,
-    };
-    parts.into_iter().filter_map(sample).collect()
+/// The graphs with concrete shapes that a GPU would run for this one, at typical sizes.
+pub fn samples(source: &Graph) -> Result<Vec<Graph>> {
+    let graph = program::lower(source)?.graph;
+    if !are_needed(source, &graph, true) {
+        return Ok(vec![graph]);
+    }
+    Ports::new(source, &graph, &mut Names::default())?;
+    let mut graphs = Vec::new();
+    for part in partition::partition(&host::split(&graph, &FxHashSet::default(), true)?) {
+        match part.job {
+            Job::Fixed(graph) | Job::Varying(graph) => graphs.push(varying::sample(&graph)?),
+            Job::Host(Action::Drive(driver), _) => {
+                for region in &driver.programs {
+                    graphs.extend(samples(region)?);
+                }
+            }
+            Job::Host(..) => {}
+        }
+    }
+    Ok(graphs)
 }
 
 fn is_named(shape: &Shape) -> bool {
@@ -99,7 +120,7 @@ impl Staged {
         let ports = Ports::new(source, &graph, &mut names)?;
         let (patched, chains): (Vec<_>, Vec<_>) = patch::find(source, &graph).into_iter().unzip();
         let scatters = chains.into_iter().flatten().collect();
-        let split = host::split(&graph, &scatters, device != Device::CPU);
+        let split = host::split(&graph, &scatters, device != Device::CPU)?;
 
         let mut table = FxHashMap::<Value, usize>::default();
         let mut slots = |values: &[Value]| {
@@ -144,7 +165,15 @@ impl Staged {
             Work::Patch(_) => usize::from(self.device != Device::CPU),
             _ => 0,
         };
-        self.stages.iter().map(count).sum()
+        self.stages.iter().map(count).chain(self.regions().map(Program::kernel_count)).sum()
+    }
+
+    /// The programs of the loops and branches that the host drives.
+    pub fn regions(&self) -> impl Iterator<Item = &Program> {
+        self.stages.iter().flat_map(|stage| match &stage.work {
+            Work::Drive(driver) => &driver.programs[..],
+            _ => &[],
+        })
     }
 
     pub fn dump(&self) -> Dump {
@@ -173,6 +202,11 @@ impl Work {
                 Action::Distinct(len, bound) => Self::Distinct { bound, size: names.define(&len)? },
                 Action::Ranks => Self::Ranks,
                 Action::Count(len) => Self::Count { size: names.define(&len)? },
+                Action::Pack => Self::Pack,
+                Action::Part(part) => Self::Part(part),
+                Action::Indices(len) => Self::Indices { size: names.define(&len)? },
+                Action::Drive(driver) => Self::Drive(driver.compile(processor)?),
+                Action::Dense(graph) => Self::Fixed(processor.compile(graph)?.into()),
             },
         })
     }
@@ -190,6 +224,14 @@ impl Work {
             Self::Distinct { .. } => ("distinct".into(), None),
             Self::Ranks => ("ranks".into(), None),
             Self::Count { .. } => ("read a count".into(), None),
+            Self::Pack => ("pack".into(), None),
+            Self::Part(_) | Self::Indices { .. } => ("unpack".into(), None),
+            Self::Drive(driver) => {
+                let dumps = driver.programs.iter().map(Program::dump);
+                let (kernels, code) =
+                    dumps.map(|dump| (indented(&dump.kernels), dump.code)).collect();
+                (driver.name.into(), Some(Dump { graph: String::new(), kernels, code }))
+            }
         }
     }
 }

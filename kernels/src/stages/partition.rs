@@ -6,7 +6,9 @@
 
 use std::collections::BinaryHeap;
 
-use jounce_ir::{Builder, Dim, Graph, Node, Op, Origin, Value, Values, simplify};
+use jounce_ir::{
+    Binary, Builder, DType, Dim, Graph, Node, Op, Origin, Type, Value, Values, simplify,
+};
 use rustc_hash::FxHashMap;
 
 use super::host::{Action, HostStep, Split};
@@ -69,9 +71,16 @@ pub fn partition(split: &Split) -> Vec<Part> {
     timetable.parts(&events)
 }
 
-fn floats(node: &Node) -> bool {
+fn floats(graph: &Graph, node: &Node) -> bool {
     use Op::{Broadcast, Const, Iota, Permute, Reshape, Size};
-    matches!(node.op, Const(_) | Size(_) | Iota(_) | Broadcast { .. } | Reshape(_) | Permute(_))
+    // A stage that sees an index clamped need not check it.
+    let clamps = matches!(node.op, Op::Binary(Binary::Min | Binary::Max))
+        && *graph.ty(node.result()) == Type::scalar(DType::I64);
+    clamps
+        || matches!(
+            node.op,
+            Const(_) | Size(_) | Iota(_) | Broadcast { .. } | Reshape(_) | Permute(_)
+        )
 }
 
 struct Timetable<'a> {
@@ -92,13 +101,17 @@ impl<'a> Timetable<'a> {
         let mut this = Self { graph, times, kinds, steps: Vec::new(), end: 0 };
         let mut defined = FxHashMap::<&str, usize>::default();
         for event in events {
-            let (result, time, kind) = match event {
+            let (results, time, kind) = match event {
                 Event::Node(node) => {
                     let names = node.op.dims().iter().flat_map(Dim::names);
                     let named = names.filter_map(|name| defined.get(name).copied());
                     let operands = node.operands.iter().map(|x| this.times[x.index()]);
                     let (ready, kind) = (operands.chain(named).max().unwrap_or(0), this.kind(node));
-                    (Some(node.result()), if floats(node) { ready } else { kind.from(ready) }, kind)
+                    (
+                        node.results().collect(),
+                        if floats(graph, node) { ready } else { kind.from(ready) },
+                        kind,
+                    )
                 }
                 Event::Host(_, step) => {
                     let ready = step.operands.iter().map(|&x| this.stored(x)).max();
@@ -106,10 +119,10 @@ impl<'a> Timetable<'a> {
                     let names = step.action.defines().into_iter().flat_map(Dim::names);
                     defined.extend(names.map(|name| (name, time)));
                     this.steps.push(time);
-                    (step.result, time, Kind::Host)
+                    (step.results.clone(), time, Kind::Host)
                 }
             };
-            if let Some(result) = result {
+            for result in results {
                 (this.times[result.index()], this.kinds[result.index()]) = (time, kind);
             }
             this.end = this.end.max(Kind::Host.from(kind.from(time)));
@@ -127,7 +140,7 @@ impl<'a> Timetable<'a> {
     }
 
     fn is_floating(&self, value: Value) -> bool {
-        self.graph.producer(value).is_some_and(floats)
+        self.graph.producer(value).is_some_and(|node| floats(self.graph, node))
     }
 
     /// When a value reaches memory, if it has to.
@@ -152,15 +165,18 @@ impl<'a> Timetable<'a> {
                 Event::Node(node) => {
                     let result = node.result().index();
                     let deadline = deadlines[result];
-                    if node.op.is_elementwise() && self.kinds[result].from(deadline) == deadline {
+                    if node.op.is_elementwise()
+                        && !floats(self.graph, node)
+                        && self.kinds[result].from(deadline) == deadline
+                    {
                         self.times[result] = deadline;
                     }
-                    let time = if floats(node) { deadline } else { self.times[result] };
+                    let time = if floats(self.graph, node) { deadline } else { self.times[result] };
                     need(self, &mut deadlines, &node.operands, time);
                 }
                 Event::Host(index, step) => {
-                    if let (Action::Patch { .. }, Some(result)) = (&step.action, step.result) {
-                        self.steps[index] = Kind::Host.until(deadlines[result.index()]);
+                    if let Action::Patch { .. } = step.action {
+                        self.steps[index] = Kind::Host.until(deadlines[step.results[0].index()]);
                     }
                     need(self, &mut deadlines, &step.operands, self.steps[index]);
                 }
@@ -189,7 +205,7 @@ impl<'a> Timetable<'a> {
                     Event::Host(_, step) => parts.push(Part {
                         job: Job::Host(step.action.clone(), step.origin),
                         operands: step.operands.to_vec(),
-                        results: step.result.into_iter().collect(),
+                        results: step.results.to_vec(),
                     }),
                 }
             }
@@ -207,7 +223,9 @@ impl<'a> Timetable<'a> {
     /// The stage that makes some values at their time.
     fn device_part(&self, time: usize, results: Vec<Value>) -> Part {
         let own_node = |x: Value| {
-            self.graph.producer(x).filter(|node| floats(node) || self.times[x.index()] == time)
+            self.graph
+                .producer(x)
+                .filter(|node| floats(self.graph, node) || self.times[x.index()] == time)
         };
         let (mut values, mut pending) = (Vec::new(), BinaryHeap::from(results.clone()));
         while let Some(value) = pending.pop() {

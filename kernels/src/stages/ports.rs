@@ -98,7 +98,7 @@ impl Ports {
                         == Some(part.len())
                 }
             };
-            if parts.len() != part_count(ty.storage) || !parts.iter().zip(&mut lengths).all(fits) {
+            if parts.len() != ty.storage.part_count() || !parts.iter().zip(&mut lengths).all(fits) {
                 let given: Vec<_> = parts.iter().map(Buffer::len).collect();
                 let cause = format!("input {i} is {ty}, which cannot have {given:?} bytes");
                 return Err(Error::new("run", cause));
@@ -112,7 +112,7 @@ impl Ports {
     pub fn close(&self, mut parts: impl Iterator<Item = Buffer>) -> Result<Buffers> {
         let output = |&storage: &Storage| match storage {
             Storage::Dense => Ok(parts.next().expect("each output has a part")),
-            _ => Buffer::from_parts(parts.by_ref().take(part_count(storage)).collect()),
+            _ => Buffer::from_parts(parts.by_ref().take(storage.part_count()).collect()),
         };
         self.outputs.iter().map(output).collect()
     }
@@ -121,15 +121,7 @@ impl Ports {
 /// For each of some values of `source`, its place among their parts if it is dense.
 pub fn dense_places(source: &Graph, values: &[Value]) -> impl Iterator<Item = Option<usize>> {
     values.iter().map(|&value| source.ty(value).storage).scan(0, |next, storage| {
-        *next += part_count(storage);
+        *next += storage.part_count();
         Some((!storage.is_sparse()).then_some(*next - 1))
     })
-}
-
-fn part_count(storage: Storage) -> usize {
-    match storage {
-        Storage::Dense => 1,
-        Storage::RowSparse => 2,
-        Storage::Csr | Storage::Csc => 3,
-    }
 }

@@ -65,6 +65,12 @@ fn filled(slots: &[Option<Buffer>], slot: usize) -> &Buffer {
 
 impl<'a> Run<'a> {
     fn stage(&mut self, stage: &'a Stage) -> Result<Buffers> {
+        if let Work::Drive(driver) = &stage.work {
+            let x = stage.operands.iter().map(|&slot| filled(&self.slots, slot).clone()).collect();
+            // A loop can overwrite the first value of a carry only if the table has let go of it.
+            stage.frees.iter().for_each(|&slot| self.slots[slot] = None);
+            return driver.run(x);
+        }
         let x: SmallVec<[_; 16]> =
             stage.operands.iter().map(|&slot| filled(&self.slots, slot)).collect();
         let mut define = |size: usize, list: Buffer| {
@@ -79,6 +85,10 @@ impl<'a> Run<'a> {
             Work::Distinct { bound, size } => {
                 define(size, entries::distinct(integers(x[0])?, bound)?)
             }
+            Work::Pack => Ok(smallvec![Buffer::from_parts(x.into_iter().cloned().collect())?]),
+            Work::Part(part) => Ok(smallvec![x[0].parts()[part].clone()]),
+            Work::Indices { size } => define(size, x[0].parts()[1].clone()),
+            Work::Drive(_) => unreachable!("it has taken its operands"),
             Work::Ranks => Ok(smallvec![entries::ranks(x[0], x[1])?]),
             Work::Count { size } => {
                 self.sizes[size] = Some(integers(x[0])?[0] as usize);

@@ -173,6 +173,7 @@ fn a_network_has_one_stream_for_each_derivative() {
     };
     let ops = ops(&grad(loss)(&weights));
     let products = ops.iter().filter(|op| *op == "matmul").count();
-    expect!["49 products in 340 ops"].assert_eq(&format!("{products} products in {} ops", ops.len()));
+    expect!["49 products in 340 ops"]
+        .assert_eq(&format!("{products} products in {} ops", ops.len()));
     check_grads(loss, &weights, 1).unwrap();
 }

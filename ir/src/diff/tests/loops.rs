@@ -193,7 +193,8 @@ fn weights_and_tables_get_one_product_and_one_scatter_after_the_loop() {
           matmul f64[1, 16]
         matmul f64[16, 16]
         scatter_add f64[40, 16]
-    "#]].assert_eq(&outline(&reverse(&parse(RNN))));
+    "#]]
+    .assert_eq(&outline(&reverse(&parse(RNN))));
 }
 
 #[test]
@@ -251,7 +252,8 @@ fn the_forward_loop_runs_once_and_stacks_only_what_varies() {
     expect![[r#"
         scan f64[16] f64[1000, 8] f64[1000, 8]
         scan f64[16] f64[8]
-    "#]].assert_eq(&outline(&graph));
+    "#]]
+    .assert_eq(&outline(&graph));
     let (first, second) = split(&graph, 2, 1);
     assert_eq!(outline(&first) + &outline(&second), outline(&graph));
     let forward = jvp(&parse(&pendulum(1000)), &all(2)).unwrap();
@@ -282,7 +284,8 @@ fn a_checkpoint_around_a_scan_keeps_blocks() {
           scan f64[16] f64[8]
             scan f64[16] f64[316, 8] f64[316, 8]
             scan f64[16] f64[8]
-    "#]].assert_eq(&outline(&reverse(&parse(&checkpointed(&pendulum(100_000))))));
+    "#]]
+    .assert_eq(&outline(&reverse(&parse(&checkpointed(&pendulum(100_000))))));
 }
 
 #[test]
@@ -300,7 +303,8 @@ fn a_checkpoint_around_a_body_keeps_the_carries() {
           checkpoint f64[4]
         scan f64[4] f64[4]
           checkpoint f64[4] f64[4]
-    "#]].assert_eq(&outline(&reverse(&parse(&text))));
+    "#]]
+    .assert_eq(&outline(&reverse(&parse(&text))));
 }
 
 #[test]

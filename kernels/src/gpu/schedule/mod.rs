@@ -38,6 +38,7 @@ pub fn schedule<'a>(plan: &Plan, limits: &'a Limits) -> Script<'a> {
             Step::Routine { op, operands, result, .. } => {
                 routines::schedule(&mut script, op, operands, *result);
             }
+            Step::Control { .. } => unreachable!("the host drives it"),
         }
     }
     script
