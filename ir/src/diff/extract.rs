@@ -186,6 +186,6 @@ impl Memo {
 }
 
 /// The number of flags that are set.
-pub(super) fn count(flags: &[bool]) -> usize {
+fn count(flags: &[bool]) -> usize {
     flags.iter().filter(|&&flag| flag).count()
 }

@@ -1,21 +1,23 @@
 //! Forward mode through regions: one node computes the results and their tangents together.
 //!
 //! Each operand and result that moves is followed at once by its tangent, so a loop's fixed
-//! operands, carries and slices stay in their groups.
+//! operands, carries and slices stay in their groups. A node that an earlier round of the same
+//! derivation made has most of those tangents already. They are found, and not added again, so that
+//! the node grows by a constant with each order.
 
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
-use super::extract::count;
 use super::flow::Flow;
-use super::{Algebra, Derivation, Memo, Tangent};
+use super::{Algebra, Derivation, Memo, Tangent, flagged};
 use crate::{Control, Graph, Node, Op, Result, Sparse, Storage, Value};
 
 /// Where a region finds the tangent of one of its inputs.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Seed {
+enum Seed {
     Zero,
     /// In a new input, which is stored so.
     New(Storage),
@@ -26,19 +28,40 @@ pub(super) enum Seed {
     Input(usize),
 }
 
-impl Seed {
-    fn is_new(self) -> bool {
-        matches!(self, Self::New(_) | Self::OnPattern(_))
-    }
+/// Where a node gives the tangent of one of its results.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Place {
+    Nowhere,
+    /// In a new result, which is stored like this one.
+    New,
+    /// In the result after this one, which an earlier round of the derivation added.
+    Next,
 }
 
-/// The positions of the first carry and the first slice among a node's operands.
-fn groups(control: &Control, node: &Node) -> (usize, usize) {
+/// The tangents that a region is to take and to give.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Plan {
+    seeds: Vec<Seed>,
+    places: Vec<Place>,
+    is_collecting: bool,
+}
+
+/// A region with its tangents.
+#[derive(Clone)]
+pub(super) struct Joint {
+    region: Arc<Graph>,
+    /// For each output of the original, whether its tangent turned out to be the next output.
+    repeats: Vec<bool>,
+}
+
+/// The positions of a node's carries among its operands. Those before them are fixed, and those
+/// after them are sliced.
+fn carries(control: &Control, node: &Node) -> Range<usize> {
     let operands = node.operands.len();
     match *control {
-        Control::Scan { fixed, carries, .. } => (fixed, fixed + carries),
-        Control::While { .. } => (operands - node.results().len(), operands),
-        _ => (operands, operands),
+        Control::Scan { fixed, carries, .. } => fixed..fixed + carries,
+        Control::While { .. } => operands - node.results().len()..operands,
+        _ => operands..operands,
     }
 }
 
@@ -52,58 +75,75 @@ impl Derivation {
         d: &[Tangent],
         wanted: &[bool],
     ) -> Result<()> {
-        let (x, y) = (&node.operands[..], node.results().collect::<Vec<_>>());
-        let (fixed, whole) = groups(control, node);
-        let sources = g.regions.memo.sources(node, Flow::Slope);
-        let moves = sources.reached(&d.iter().map(Option::is_some).collect::<Vec<_>>());
-        let mut active: Vec<_> = moves.iter().zip(wanted).map(|(a, b)| a & b).collect();
-        if !active.contains(&true) {
-            return Ok(());
-        }
-        let needed = sources.needed(&active);
-
-        let (mut seeds, mut operands) = (Vec::new(), Vec::new());
-        for i in 0..x.len() {
-            let group = if i < fixed { 0..fixed } else { whole..x.len() };
-            let seed = if (fixed..whole).contains(&i) {
-                let earlier = y.iter().position(|&other| self.of(y[i - fixed]) == Some(other));
-                active[i - fixed] = needed[i] && moves[i - fixed] && earlier.is_none();
-                let new = active[i - fixed].then(|| Seed::New(g.storage(x[i])));
-                earlier.map(|j| Seed::Input(fixed + j)).or(new)
-            } else {
-                d[i].filter(|_| needed[i]).map(|dx| match group.clone().find(|&j| x[j] == dx) {
-                    Some(j) => Seed::Input(j),
-                    None if i >= whole => Seed::New(Storage::Dense),
-                    None if self.keeps_pattern(g, x[i]) => Seed::OnPattern(g.storage(dx)),
-                    None => Seed::New(g.storage(dx)),
-                })
-            };
-            operands.push(x[i]);
-            if let Some(Seed::New(storage) | Seed::OnPattern(storage)) = seed {
-                operands.push(g.stored_as(d[i], &g.ty(x[i]).stored(storage))?);
+        let Some(mut plan) = self.plan(g, control, node, d, wanted)? else { return Ok(()) };
+        let op = loop {
+            let (op, repeats) = plan.op(&g.regions.memo, control)?;
+            if !plan.revise(g, node, carries(control, node), &repeats) {
+                break op;
             }
-            seeds.push(seed.unwrap_or(Seed::Zero));
+        };
+        let mut operands = Vec::new();
+        for ((&x, &dx), &seed) in node.operands.iter().zip(d).zip(&plan.seeds) {
+            operands.push(x);
+            if let Some(storage) = seed.storage() {
+                let ty = g.ty(x).stored(storage);
+                operands.push(g.stored_as(dx, &ty)?);
+            }
         }
-
-        let op = joint_op(&g.regions.memo, control, &seeds, &active)?;
         let mut results = g.try_apply(op.into(), &operands)?.into_iter();
-        let mut successors = Vec::new();
-        for (&old, &active) in y.iter().zip(&active) {
-            let new = results.next().expect("no result is dropped");
-            g.supersede(old, new);
-            successors.push(new);
-            if active {
-                self.set(old, results.next());
-            }
-        }
-        // The next round finds these tangents among the carries, and does not carry them twice.
-        for (&old, &new) in y.iter().zip(&successors) {
-            if let Some(tangent) = self.of(old) {
-                let own = y.iter().position(|&other| other == tangent);
-                self.set(new, Some(own.map_or(tangent, |j| successors[j])));
+        for (i, (old, place)) in node.results().zip(plan.places).enumerate() {
+            g.supersede(old, results.next().expect("no result is dropped"));
+            match place {
+                Place::Nowhere => {}
+                Place::New => self.set(old, results.next()),
+                Place::Next => self.set(old, node.results().nth(i + 1)),
             }
         }
         Ok(())
+    }
+
+    /// The tangents that lead from `d` to the wanted results, if any do. A carry whose tangent
+    /// starts as the next carry is assumed to stay so.
+    fn plan(
+        &self,
+        g: &mut Algebra,
+        control: &Control,
+        node: &Node,
+        d: &[Tangent],
+        wanted: &[bool],
+    ) -> Result<Option<Plan>> {
+        let (x, carries) = (&node.operands[..], carries(control, node));
+        let sources = g.regions.memo.sources(node, Flow::Slope);
+        let moves = sources.reached(&d.iter().map(Option::is_some).collect::<Vec<_>>());
+        let active: Vec<_> = moves.iter().zip(wanted).map(|(a, b)| a & b).collect();
+        if !active.contains(&true) {
+            return Ok(None);
+        }
+        let needed = sources.needed(&active);
+        let place = |&active| if active { Place::New } else { Place::Nowhere };
+        let (mut seeds, mut places) = (Vec::new(), active.iter().map(place).collect::<Vec<_>>());
+        for i in 0..x.len() {
+            let mut group = if i < carries.start { 0..carries.start } else { carries.end..x.len() };
+            let seed = match d[i] {
+                _ if !needed[i] => Seed::Zero,
+                _ if carries.contains(&i) && moves[i - carries.start] => {
+                    let ty = g.ty(x[i]).clone();
+                    let may_repeat = g.is_collecting && i + 1 < carries.end;
+                    let repeats = may_repeat && g.stored_as(d[i], &ty)? == x[i + 1];
+                    places[i - carries.start] = if repeats { Place::Next } else { Place::New };
+                    if repeats { Seed::Input(i + 1) } else { Seed::New(ty.storage) }
+                }
+                None => Seed::Zero,
+                Some(dx) => match group.find(|&j| x[j] == dx) {
+                    Some(j) => Seed::Input(j),
+                    None if i >= carries.end => Seed::New(Storage::Dense),
+                    None if self.keeps_pattern(g, x[i]) => Seed::OnPattern(g.storage(dx)),
+                    None => Seed::New(g.storage(dx)),
+                },
+            };
+            seeds.push(seed);
+        }
+        Ok(Some(Plan { seeds, places, is_collecting: g.is_collecting }))
     }
 
     /// Whether `value` is a csr or csc array whose tangent is sure to be zero off its pattern. One
@@ -130,57 +170,82 @@ impl Derivation {
     }
 }
 
-/// The op that takes the new seeds too, and gives the tangents of the active results.
-fn joint_op(memo: &Rc<Memo>, op: &Control, seeds: &[Seed], active: &[bool]) -> Result<Control> {
-    let joint = |region| joint_region(memo, region, seeds, active);
-    Ok(match op {
-        &Control::Scan { ref body, fixed, carries, ref len, reverse } => Control::Scan {
-            body: joint(body)?,
-            fixed: fixed + seeds[..fixed].iter().filter(|seed| seed.is_new()).count(),
-            carries: carries + count(&active[..carries]),
-            len: len.clone(),
-            reverse,
-        },
-        Control::While { test, body } => {
-            Control::While { test: joint_region(memo, test, seeds, &[false])?, body: joint(body)? }
+impl Seed {
+    /// The storage of the input that this adds, if it adds one.
+    fn storage(self) -> Option<Storage> {
+        match self {
+            Self::New(storage) | Self::OnPattern(storage) => Some(storage),
+            Self::Zero | Self::Input(_) => None,
         }
-        Control::Cond([yes, no]) => {
-            let joint = |region| joint_region(memo, region, &seeds_after_first(seeds), active);
-            Control::Cond([joint(yes)?, joint(no)?])
-        }
-        Control::Checkpoint(body) => Control::Checkpoint(joint(body)?),
-        Control::Custom { .. } => unreachable!("it has its own rule"),
-    })
+    }
 }
 
-/// The seeds for a region that does not take its node's first operand.
-fn seeds_after_first(seeds: &[Seed]) -> Vec<Seed> {
-    let shift = |&seed| if let Seed::Input(i) = seed { Seed::Input(i - 1) } else { seed };
-    seeds[1..].iter().map(shift).collect()
-}
+impl Plan {
+    /// Gives a tangent to each carry that did not repeat as assumed, or else takes it from each
+    /// other result that did. Says whether anything changed.
+    fn revise(&mut self, g: &Graph, node: &Node, carries: Range<usize>, repeats: &[bool]) -> bool {
+        let before = self.places.clone();
+        for (result, operand) in carries.clone().enumerate() {
+            if self.places[result] == Place::Next && !repeats[result] {
+                self.places[result] = Place::New;
+                self.seeds[operand] = Seed::New(g.ty(node.operands[operand]).storage);
+            }
+        }
+        if self.is_collecting && self.places == before {
+            let others = self.places.iter_mut().zip(repeats).skip(carries.len());
+            others.filter(|(_, repeats)| **repeats).for_each(|(place, _)| *place = Place::Next);
+        }
+        self.places != before
+    }
 
-/// A region that gives a tangent after each active output, stored like that output.
-fn joint_region(
-    memo: &Rc<Memo>,
-    region: &Arc<Graph>,
-    seeds: &[Seed],
-    active: &[bool],
-) -> Result<Arc<Graph>> {
-    memo.joint.get_or((region.clone(), (seeds.to_vec(), active.to_vec())), || {
+    /// The op that follows this plan, and which results have the next as their tangent.
+    fn op(&self, memo: &Rc<Memo>, op: &Control) -> Result<(Control, Vec<bool>)> {
+        Ok(match op {
+            &Control::Scan { ref body, fixed, carries, ref len, reverse } => {
+                let Joint { region: body, repeats } = self.of(memo, body)?;
+                let added = |seeds: &[Seed]| seeds.iter().filter_map(|x| x.storage()).count();
+                let carries = carries + added(&self.seeds[fixed..][..carries]);
+                let fixed = fixed + added(&self.seeds[..fixed]);
+                (Control::Scan { body, fixed, carries, len: len.clone(), reverse }, repeats)
+            }
+            Control::While { test, body } => {
+                let test = Self { places: vec![Place::Nowhere], ..self.clone() }.of(memo, test)?;
+                let Joint { region: body, repeats } = self.of(memo, body)?;
+                (Control::While { test: test.region, body }, repeats)
+            }
+            Control::Cond([yes, no]) => {
+                // The branches do not take the condition.
+                let shift = |&x| if let Seed::Input(i) = x { Seed::Input(i - 1) } else { x };
+                let plan =
+                    Self { seeds: self.seeds[1..].iter().map(shift).collect(), ..self.clone() };
+                let (yes, no) = (plan.of(memo, yes)?, plan.of(memo, no)?);
+                let repeats = yes.repeats.iter().zip(no.repeats).map(|(a, b)| a & b).collect();
+                (Control::Cond([yes.region, no.region]), repeats)
+            }
+            Control::Checkpoint(body) => {
+                let Joint { region, repeats } = self.of(memo, body)?;
+                (Control::Checkpoint(region), repeats)
+            }
+            Control::Custom { .. } => unreachable!("it has its own rule"),
+        })
+    }
+
+    fn of(&self, memo: &Rc<Memo>, region: &Arc<Graph>) -> Result<Joint> {
+        memo.joint.get_or((region.clone(), self.clone()), || self.build(memo, region))
+    }
+
+    fn build(&self, memo: &Rc<Memo>, region: &Graph) -> Result<Joint> {
         let mut g = Algebra::for_region(memo);
+        g.is_collecting = self.is_collecting;
         let (mut x, mut added) = (Vec::new(), Vec::new());
-        for (&input, &seed) in region.inputs().iter().zip(seeds) {
-            let ty = region.ty(input);
-            x.push(g.input(ty.clone()));
-            added.push(match seed {
-                Seed::New(storage) | Seed::OnPattern(storage) => Some(g.input(ty.stored(storage))),
-                Seed::Zero | Seed::Input(_) => None,
-            });
+        for (&input, seed) in region.inputs().iter().zip(&self.seeds) {
+            x.push(g.input(region.ty(input).clone()));
+            added.push(seed.storage().map(|storage| g.input(region.ty(input).stored(storage))));
         }
         let y = g.inline(region, &x)?;
 
         let mut derivation = Derivation::new(&mut g, &[], &[])?;
-        for ((&input, &seed), added) in x.iter().zip(seeds).zip(added) {
+        for ((&input, &seed), added) in x.iter().zip(&self.seeds).zip(added) {
             let tangent = match (seed, added) {
                 (Seed::Input(i), _) => Some(x[i]),
                 (Seed::OnPattern(_), Some(dx)) => Some(g.mask(dx, input)?),
@@ -188,16 +253,19 @@ fn joint_region(
             };
             derivation.set(input, tangent);
         }
-        derivation.tangents(&mut g, &super::flagged(&y, active))?;
+        let active: Vec<_> = self.places.iter().map(|&place| place != Place::Nowhere).collect();
+        derivation.tangents(&mut g, &flagged(&y, &active))?;
 
-        let mut outputs = Vec::new();
-        for (&y, &active) in y.iter().zip(active) {
-            outputs.push(y);
-            if active {
-                let ty = g.ty(y).clone();
-                outputs.push(g.stored_as(derivation.of(y), &ty)?);
+        let (mut outputs, mut repeats) = (Vec::new(), vec![false; y.len()]);
+        for (i, &place) in self.places.iter().enumerate() {
+            outputs.push(y[i]);
+            if active[i] {
+                let ty = g.ty(y[i]).clone();
+                let tangent = g.stored_as(derivation.of(y[i]), &ty)?;
+                repeats[i] = y.get(i + 1) == Some(&tangent);
+                outputs.extend((place == Place::New).then_some(tangent));
             }
         }
-        Ok(g.extract(g.inputs(), &outputs).into())
-    })
+        Ok(Joint { region: g.extract(g.inputs(), &outputs).into(), repeats })
+    }
 }

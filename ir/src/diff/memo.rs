@@ -8,7 +8,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::flow::{Flow, Sources};
-use super::joint::Seed;
+use super::joint::{Joint, Plan};
 use super::pullback::{Pullback, Request};
 use crate::{Graph, Result};
 
@@ -18,8 +18,7 @@ pub(super) struct Memo {
     pub sources: Table<Flow, Sources>,
     /// By the inputs and the outputs that are kept.
     pub pruned: Table<[Vec<bool>; 2], Arc<Graph>>,
-    /// By the inputs' seeds, and the outputs that get a tangent.
-    pub joint: Table<(Vec<Seed>, Vec<bool>), Result<Arc<Graph>>>,
+    pub joint: Table<Plan, Result<Joint>>,
     pub pullbacks: Table<Request, Result<Rc<Pullback>>>,
 }
 

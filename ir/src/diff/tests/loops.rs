@@ -6,9 +6,9 @@ use expect_test::expect;
 use fastrand::Rng;
 
 use super::{all, check, directions, numbers, parse, run};
-use crate::diff::{Algebra, Derivation};
 use crate::{
-    Builder, Control, DType, Graph, Node, Op, Origin, Scalar, Tensor, interpret, jvp, split, vjp,
+    Builder, Control, DType, Graph, Node, Op, Origin, Scalar, Tensor, derivatives, interpret, jvp,
+    split, vjp,
 };
 
 /// Random inputs, in which every name is `n`. Integers are 1, and booleans true.
@@ -30,6 +30,13 @@ fn check_text(text: &str, n: usize, order: usize) {
     check(&graph, &x, &all(x.len()), order, &mut rng);
     for only in 0..x.len() {
         check(&graph, &x, &(0..x.len()).map(|i| i == only).collect::<Vec<_>>(), 1, &mut rng);
+    }
+}
+
+fn assert_close(found: &[Tensor], expected: &[Tensor]) {
+    assert!(found.iter().map(Tensor::ty).eq(expected.iter().map(Tensor::ty)));
+    for (a, b) in found.iter().flat_map(numbers).zip(expected.iter().flat_map(numbers)) {
+        assert!((a - b).abs() <= 1e-12 * b.abs().max(1.0), "{a} is not {b}");
     }
 }
 
@@ -65,7 +72,7 @@ fn mixed(len: &str, reverse: bool) -> String {
     )
 }
 
-/// `text`, whose inputs come first and whose results are named as here, inside a checkpoint.
+/// The same graph inside a checkpoint.
 fn checkpointed(text: &str) -> String {
     let body = parse(text);
     let mut b = Builder::default();
@@ -210,16 +217,30 @@ fn a_sparse_matrix_keeps_a_sparse_cotangent() {
             "y = scan a x {{ {head}; {body} }} fixed=1 carries=1 len=3 reverse=false; return y"
         );
         outlines += &outline(&reverse(&parse(&format!("{head}; {looped}"))));
-        let sparse = "d = input f64[20,20]; x = input f64[20,1]; v = input f64[20]; i = iota len=20
+        let sparse = "x = input f64[20,1]; v = input f64[20]; i = iota len=20
             a = assemble v i i [20,20] storage=csr";
-        check_text(&format!("{sparse}; {looped}").replace("d = input f64[20,20]; ", ""), 0, 2);
+        check_text(&format!("{sparse}; {looped}"), 0, 2);
         let converted = "d = input f64[20,20]; x = input f64[20,1]; a = to_storage d storage=csr";
         let graph = parse(&format!("{converted}; {looped}"));
         let (zeros, mut rng) = (Tensor::new(&[20, 20], &[0.0; 400]), Rng::with_seed(1));
         let x = [zeros, inputs(&graph, 0, &mut rng).remove(1)];
         check(&graph, &x, &all(2), 1, &mut rng);
     }
-    expect![[""]].assert_eq(&outlines);
+    expect![[r#"
+        scan f64[20, 1] f64[3, 20, 1] f64[3, 20, 1]
+          matmul f64[20, 1]
+        scan f64[20, 1] f64[3, 20, 1]
+          matmul row_sparse f64[20, 1]
+        matmul f64[20, 20]
+        scan f64[20, 1] f64[3, 20, 1]
+          cond f64[20, 1]
+            matmul f64[20, 1]
+        scan f64[20, 1] csr f64[20, 20]
+          cond csr f64[20, 20] f64[20, 1]
+            matmul f64[20, 1]
+            matmul row_sparse f64[20, 1]
+            matmul f64[20, 20]
+    "#]].assert_eq(&outlines);
 }
 
 #[test]
@@ -270,9 +291,7 @@ fn a_checkpoint_around_a_scan_keeps_blocks() {
     x.extend(directions(&mut rng, &run(&plain, &x), &all(4)));
     let found = run(&reverse(&parse(&checkpointed(&mixed("n", true)))), &x);
     let expected = run(&reverse(&plain), &x);
-    for (a, b) in found.iter().flat_map(numbers).zip(expected.iter().flat_map(numbers)) {
-        assert!((a - b).abs() <= 1e-12 * b.abs().max(1.0), "{a} is not {b}");
-    }
+    assert_close(&found, &expected);
     expect![[r#"
         checkpoint f64[16]
           scan f64[16]
@@ -323,33 +342,41 @@ fn shared_regions_are_differentiated_once() {
 }
 
 #[test]
-fn each_order_of_one_derivation_adds_one_carry() {
+fn high_orders_through_loops_cost_a_polynomial() {
     let head = "k = input f64[]; c = input f64[]";
     let scan = |body: &str, len| {
         format!(
             "{head}; y = scan k c {{ {body} }} fixed=1 carries=1 len={len} reverse=false; return y"
         )
     };
-    let step = format!("{head}; y = mul c k; return y");
-    let mut outlines = String::new();
-    for text in [scan(&step, 6), scan(&scan(&step, 3), 2)] {
-        let (graph, mut b) = (parse(&text), Builder::default());
-        let x = b.inputs_like(&graph);
-        let (mut y, one) = (b.inline(&graph, &x).unwrap()[0], b.apply(Op::Const(1.0.into()), &[]));
-        let mut g = Algebra::new(b);
-        let mut derivation = Derivation::new(&mut g, &x[..1], &[one]).unwrap();
-        for _ in 0..5 {
-            y = derivation.tangents(&mut g, &[y]).unwrap()[0].unwrap();
-        }
-        let graph = g.extract(&x, &[y]);
-        // The fifth derivative of k⁶ c is 720 k c.
-        let x = [2.0, 3.0].map(|number| Tensor::new(&[], &[number]));
-        assert_eq!(numbers(&run(&graph, &x)[0]), [4320.0]);
-        outlines += &outline(&graph);
+    let power = parse(&scan(&scan(&format!("{head}; y = mul c k; return y"), 3), 2));
+    let x = [2.0, 3.0, 1.0].map(|number| Tensor::new(&[], &[number]));
+    let found = run(&derivatives(&power, &[true, false], 7, &[]).unwrap(), &x);
+    // The derivatives of k⁶ c in k.
+    let expected = [192.0, 576.0, 1440.0, 2880.0, 4320.0, 4320.0, 2160.0, 0.0];
+    assert_eq!(found.iter().flat_map(numbers).collect::<Vec<_>>(), expected);
+
+    fn size(graph: &Graph) -> usize {
+        let regions = graph.nodes().iter().flat_map(|node| node.op.regions());
+        graph.value_count() + regions.map(|region| size(region)).sum::<usize>()
     }
-    expect![[r#"
-        scan f64[] f64[] f64[] f64[] f64[] f64[]
-        scan f64[] f64[] f64[] f64[] f64[] f64[]
-          scan f64[] f64[] f64[] f64[] f64[] f64[] f64[] f64[] f64[] f64[] f64[] f64[] f64[] f64[] f64[] f64[] f64[] f64[] f64[] f64[] f64[] f64[] f64[] f64[] f64[] f64[] f64[] f64[] f64[] f64[] f64[] f64[]
-    "#]].assert_eq(&outlines);
+    let step = format!("{head}; p = mul c k; s = sin p; e = exp c; y = div s e; return y");
+    for text in [scan(&step, 2), scan(&scan(&step, 2), 2), checkpointed(NESTED)] {
+        let (graph, mut rng) = (parse(&text), Rng::with_seed(3));
+        let (x, wrt) = (inputs(&graph, 0, &mut rng), all(graph.inputs().len()));
+        let [low, high] = [6, 12].map(|order| derivatives(&graph, &wrt, order, &[]).unwrap());
+        assert!(size(&high) <= 5 * size(&low), "{} and then {}", size(&low), size(&high));
+
+        // The third order is what three separate rounds give.
+        let (v, mut nested, mut all_inputs) =
+            (directions(&mut rng, &x, &wrt), graph.clone(), x.clone());
+        for _ in 0..3 {
+            let first: Vec<_> = (0..all_inputs.len()).map(|i| i < x.len()).collect();
+            nested = jvp(&nested, &first).unwrap();
+            all_inputs.extend(v.iter().cloned());
+        }
+        let count = graph.outputs().len();
+        let (found, expected) = (run(&low, &[x, v].concat()), run(&nested, &all_inputs));
+        assert_close(&found[3 * count..4 * count], &expected[7 * count..]);
+    }
 }
