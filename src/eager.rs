@@ -11,6 +11,7 @@ use smallvec::SmallVec;
 use crate::array::{Array, Node, Source};
 use crate::cache::Cache;
 use crate::inspect;
+use crate::nans::{Watch, debugs_nans, has_nan};
 use crate::tape::Tape;
 
 /// How many programs each thread keeps.
@@ -76,10 +77,10 @@ fn run(tape: &mut Tape) -> Result<()> {
     PROGRAMS.with_borrow_mut(|programs| {
         let earlier = programs.get(&tape.key);
         if let Some(compiled) = earlier.filter(|compiled| compiled.fits(tape)) {
-            return compiled.run(tape);
+            return compiled.run(tape, targets);
         }
         let compiled = Compiled::new(tape, earlier)?;
-        let result = compiled.run(tape);
+        let result = compiled.run(tape, targets);
         programs.insert(&tape.key, compiled);
         result
     })
@@ -172,7 +173,7 @@ impl Compiled {
         self.fixed.iter().all(|&(position, value)| constant_at(tape, position) == Some(value))
     }
 
-    fn run(&self, tape: &Tape) -> Result<()> {
+    fn run(&self, tape: &Tape, targets: usize) -> Result<()> {
         let mut scalars = self.scalars.borrow_mut();
         for (i, value) in self.promoted.iter().filter_map(|&at| constant_at(tape, at)).enumerate() {
             match scalars.get_mut(i) {
@@ -186,8 +187,18 @@ impl Compiled {
             inputs.push(buffer);
         }
         let results = inspect::running(&self.program)?.run(&inputs)?;
+        let debugs = debugs_nans();
+        if debugs {
+            let wanted = tape.outputs.partition_point(|&position| (position as usize) < targets);
+            let (graph, device) = (tape.graph(&self.promoted)?, self.program.device());
+            Watch::First(wanted).check(&graph, device, inputs, &results)?;
+        }
         for (&position, result) in tape.outputs.iter().zip(results) {
-            tape.steps[position as usize].array.0.store(result);
+            let node = &tape.steps[position as usize].array.0;
+            // A value with a NaN that these targets discard keeps its history, for a later read.
+            if !(debugs && has_nan(&node.ty, &result)?) {
+                node.store(result);
+            }
         }
         Ok(())
     }

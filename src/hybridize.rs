@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 
 use crate::array::{Array, Source, caller};
 use crate::cache::{Cache, Key, lock};
+use crate::nans::{Watch, debugs_nans};
 use crate::placement::Placement;
 use crate::record::is_recording;
 use crate::region::Region;
@@ -250,18 +251,32 @@ impl<S: Tree, Y: Tree> Traced<(S, Y, bool)> {
 /// A program, with the values of its last inputs.
 pub(crate) struct Compiled {
     program: Program,
+    /// What the program was compiled from, in which to look for the source of a NaN.
+    graph: Arc<Graph>,
+    watch: Watch,
     captures: Vec<Buffer>,
     outputs: Vec<(Type, Option<Device>)>,
 }
 
 impl Compiled {
-    pub(crate) fn new(graph: &Graph, captures: &[Array], placement: &Placement) -> Result<Self> {
+    pub(crate) fn new(
+        graph: &Arc<Graph>,
+        captures: &[Array],
+        placement: &Placement,
+    ) -> Result<Self> {
         let output = |(i, &value)| (graph.ty(value).clone(), placement.result(i));
         Ok(Self {
             program: inspect::compile(graph, placement.device)?,
+            graph: graph.clone(),
+            watch: Watch::ALL,
             captures: captures.iter().map(Array::buffer).collect::<Result<_>>()?,
             outputs: graph.outputs().iter().enumerate().map(output).collect(),
         })
+    }
+
+    /// The same program, of which only some NaNs are errors.
+    pub(crate) fn watching(self, watch: Watch) -> Self {
+        Self { watch, ..self }
     }
 
     #[inline]
@@ -279,6 +294,9 @@ impl Compiled {
     pub(crate) fn run(&self, arguments: &[&Array]) -> Result<impl Iterator<Item = Array>> {
         let inputs = self.inputs(arguments)?;
         let results = inspect::running(&self.program)?.run(&inputs)?;
+        if debugs_nans() {
+            self.watch.check(&self.graph, self.program.device(), inputs, &results)?;
+        }
         Ok(self.arrays(0, results))
     }
 
@@ -297,7 +315,10 @@ impl Compiled {
         let program = inspect::running(&self.program)?;
         let mut buffers = SmallVec::<[Buffer; 8]>::new();
         state.visit_mut(&mut |leaf| buffers.extend(take_value(leaf)));
-        let results = program.update(&mut buffers, &inputs);
+        let results = match debugs_nans() {
+            true => self.update_unless_nan(&mut buffers, &inputs),
+            false => program.update(&mut buffers, &inputs),
+        };
 
         let count = buffers.len();
         let mut values = buffers.into_iter().zip(&self.outputs);
@@ -310,6 +331,17 @@ impl Compiled {
             }
         });
         Ok(self.arrays(count, results?).collect())
+    }
+
+    /// Updates a copy of the state, so that a NaN can be traced and leaves the state as it was.
+    #[cold]
+    fn update_unless_nan(&self, state: &mut [Buffer], inputs: &[&Buffer]) -> Result<Buffers> {
+        let mut new = state.to_vec();
+        let results = self.program.update(&mut new, inputs)?;
+        let inputs = state.iter().chain(inputs.iter().copied());
+        self.watch.check(&self.graph, self.program.device(), inputs, new.iter().chain(&results))?;
+        state.swap_with_slice(&mut new);
+        Ok(results)
     }
 }
 

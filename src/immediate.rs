@@ -9,6 +9,7 @@ use jounce_kernels::Device;
 
 use crate::cache::{Cache, Key};
 use crate::hybridize::Compiled;
+use crate::nans::Watch;
 use crate::placement::Placement;
 
 /// How many programs each thread keeps.
@@ -34,7 +35,8 @@ pub(crate) fn program(
     if let Some(known) = PROGRAMS.with_borrow_mut(|programs| programs.get(&key).cloned()) {
         return Ok(known);
     }
-    let compiled = Rc::new(Compiled::new(&graph()?, &[], &Placement::on(device))?);
+    let compiled = Compiled::new(&graph()?.into(), &[], &Placement::on(device))?;
+    let compiled = Rc::new(compiled.watching(Watch::Made));
     PROGRAMS.with_borrow_mut(|programs| programs.insert(&key, compiled.clone()));
     Ok(compiled)
 }

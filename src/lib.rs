@@ -8,6 +8,7 @@ mod graph;
 mod hybridize;
 mod immediate;
 mod inspect;
+mod nans;
 mod ops;
 mod placement;
 mod print;
@@ -30,6 +31,7 @@ pub use jounce_derive::Tree;
 pub use jounce_ir::{Complex32, Complex64, bf16, f16};
 pub use jounce_ir::{DType, Dim, Element, Error, Result, Shape, Storage};
 pub use jounce_kernels::{Device, Dump, Target};
+pub use nans::debug_nans;
 pub use ops::functions::*;
 pub use ops::random;
 pub use ops::{AxisPairs, Padding, Sections};
@@ -43,6 +45,7 @@ pub use transforms::{
     checkpoint, cond, custom_jvp, custom_vjp, derivatives, iterate, scan, scan_reverse, while_loop,
 };
 pub use transforms::{grad, jvp, value_and_grad, vjp};
+pub use transforms::{grad_with_aux, value_and_grad_with_aux};
 pub use tree::Tree;
 
 /// Everything that a typical program needs: `use jounce::prelude::*;`.
@@ -55,6 +58,7 @@ pub mod prelude {
     pub use crate::{checkpoint, custom_jvp, custom_vjp};
     pub use crate::{cond, iterate, scan, scan_reverse, while_loop};
     pub use crate::{vmap, vmap_axes};
+    pub use crate::{debug_nans, grad_with_aux, value_and_grad_with_aux};
 }
 
 #[cfg(doctest)]

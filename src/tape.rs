@@ -2,6 +2,7 @@
 //! source of an IR graph.
 
 use std::cell::Cell;
+use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
 use std::ops::Range;
@@ -15,6 +16,7 @@ use smallvec::smallvec;
 
 use crate::array::{Array, Node, Source};
 use crate::cache::{Key, lock};
+use crate::nans::debugs_nans;
 use crate::placement::Placement;
 use crate::sparse::forbids_fallbacks;
 
@@ -112,6 +114,7 @@ impl Tape {
     /// `is_input` must hold for every computed node that is not tracked.
     #[inline]
     pub(crate) fn walk(&mut self, is_input: impl Fn(&Node) -> bool) -> Result<()> {
+        let names_lines = forbids_fallbacks() || debugs_nans();
         while let Some(array) = self.queue.pop_front() {
             let start = self.edges.len() as u32;
             let is_input = is_input(&array.0) || !self.follow(&array.0, &is_input)?;
@@ -119,7 +122,7 @@ impl Tape {
                 self.device = self.device.max(array.placement());
             }
             let step = Step { array, is_input, edges: start..self.edges.len() as u32 };
-            describe(&step, &self.edges[start as usize..], &mut self.key);
+            describe(&step, &self.edges[start as usize..], names_lines, &mut self.key);
             self.steps.push(step);
         }
         Ok(())
@@ -180,11 +183,15 @@ impl Tape {
         self.steps.iter().filter_map(region).collect()
     }
 
-    /// Every position, each after those of its operands.
+    /// Every position, each after those of its operands. While NaNs are debugged, that is the order
+    /// in which the nodes were built.
     pub(crate) fn topological_order(&self) -> Vec<usize> {
         let mut order = Vec::with_capacity(self.len());
         let mut entered = vec![false; self.len()];
         let mut stack: Vec<_> = (0..self.len()).rev().map(|position| (position, false)).collect();
+        if debugs_nans() {
+            stack.sort_by_key(|&(position, _)| Reverse(self.steps[position].array.0.place));
+        }
         while let Some((position, is_ready)) = stack.pop() {
             if is_ready {
                 order.push(position);
@@ -226,13 +233,13 @@ impl Tape {
 
 /// Writes one step to a key.
 #[inline]
-fn describe(step: &Step, operands: &[u32], key: &mut Key) {
+fn describe(step: &Step, operands: &[u32], names_lines: bool, key: &mut Key) {
     let node = &*step.array.0;
     match &node.source {
         _ if step.is_input => key.add(&(0u8, &node.ty)),
         Source::Constant(_) => key.add(&(1u8, &node.ty)),
-        // A program names the line of a fault or a forbidden fallback, so each line needs its own.
-        Source::Op(op) if op.can_fault() || forbids_fallbacks() => {
+        // A program names the line of a fault, a NaN or a forbidden fallback, so each line needs its own.
+        Source::Op(op) if op.can_fault() || names_lines => {
             key.add(&(6u8, op, node.origin.map(|at| (at.op.as_ptr(), std::ptr::from_ref(at.at)))));
         }
         Source::Op(op) => key.add(&(2u8, op)),

@@ -7,6 +7,7 @@ use jounce_ir::{Op, Origin, Result};
 use rustc_hash::FxHashSet;
 
 use crate::array::{Array, Lineage, Node, Source};
+use crate::nans::debugs_nans;
 use crate::region::Region;
 use crate::tape::Tape;
 use crate::{Tree, eager};
@@ -163,6 +164,8 @@ pub(crate) fn close(
     varies: impl Fn(&Node) -> bool,
     is_parameter: impl Fn(&Node) -> bool,
 ) -> Result<Region> {
+    // A NaN in work that is done here would be an error even if the program discards it.
+    let varies = |node: &Node| varies(node) || debugs_nans() && !node.is_computed();
     let walk = |tape: &mut Tape, sampled: &Nodes| {
         for array in first {
             tape.add(array);

@@ -10,6 +10,20 @@ pub struct Origin {
     pub op: &'static str,
     /// Where the user called it.
     pub at: &'static Location<'static>,
+    /// Whether the node is part of a derivative of that call.
+    pub derivative: bool,
+}
+
+impl Origin {
+    /// The call of `op` at a line.
+    pub fn new(op: &'static str, at: &'static Location<'static>) -> Self {
+        Self { op, at, derivative: false }
+    }
+
+    /// The origin of the nodes that differentiate this call.
+    pub fn differentiated(self) -> Self {
+        Self { derivative: true, ..self }
+    }
 }
 
 /// An error, with the op that met it and the user's line when those are known.
@@ -46,7 +60,7 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.origin {
-            Some(Origin { op, at }) => write!(f, "{op}: {} (at {at})", self.cause),
+            Some(Origin { op, at, .. }) => write!(f, "{op}: {} (at {at})", self.cause),
             None => write!(f, "{}: {}", self.op, self.cause),
         }
     }

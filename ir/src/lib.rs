@@ -20,6 +20,7 @@ mod infer;
 mod interpret;
 mod json;
 mod model;
+mod nans;
 mod op;
 mod order;
 #[cfg(any(test, feature = "random"))]
@@ -51,6 +52,7 @@ pub use half::{bf16, f16};
 pub use infer::{Constraint, infer};
 pub use interpret::interpret;
 pub use model::Model;
+pub use nans::NanSearch;
 pub use num_complex::{Complex, Complex32, Complex64};
 pub use op::{Binary, Compare, Op, Reduction, ScatterMode, Side, Unary};
 pub use scalar::Scalar;

@@ -153,7 +153,7 @@ fn an_index_out_of_range_is_an_error_even_for_an_empty_result() {
 fn a_fault_has_the_origin_of_its_node() {
     let inputs = [arange(&[0]), ints(&[1], &[0])];
     let mut builder = Builder::default();
-    builder.origin = Some(Origin { op: "take", at: Location::caller() });
+    builder.origin = Some(Origin::new("take", Location::caller()));
     let (origin, operands) = (builder.origin, inputs.each_ref().map(|x| builder.input(x.ty())));
     let y = builder.apply(Op::Gather { batch: 0 }, &operands);
     assert_eq!(interpret(&builder.finish([y]), &inputs).unwrap_err().origin, origin);

@@ -10,10 +10,13 @@ use super::node::{Lineage, Node, Source};
 use super::{Array, origin};
 use crate::placement::{Placement, common_device};
 use crate::transforms::closure;
-use crate::{eager, record, sparse};
+use crate::{eager, nans, record, sparse};
 
 /// The longest chain of pending ops. A loop that never reads is computed in pieces of this size.
 const MAX_DEPTH: u16 = 512;
+
+/// How many more ops a chain that ends in a NaN gets to discard it, while NaNs are debugged.
+const GRACE: u16 = 32;
 
 /// The most that one call adds to a chain, so that a step with a few large calls stays whole.
 const MAX_CALL_DEPTH: usize = 96;
@@ -115,7 +118,11 @@ impl Array {
     #[inline]
     pub(crate) fn computed_if_due(self) -> Self {
         if is_due(self.0.lineage) && !self.0.is_free() {
-            return eager::compute([&self]).map_or_else(Self::failed, |()| self);
+            let may_wait = || nans::debugs_nans() && self.0.lineage.depth < MAX_DEPTH + GRACE;
+            match eager::compute([&self]) {
+                Err(error) if !may_wait() => return Self::failed(error),
+                _ => {}
+            }
         }
         self
     }
@@ -154,7 +161,7 @@ impl Array {
         let height = operands.iter().map(|x| x.0.lineage.height.saturating_add(1)).max();
         let mut node = Node::new(ty, source);
         node.lineage = Lineage { height: height.unwrap_or(0), ..lineage };
-        node.origin = origin::current();
+        (node.origin, node.place) = (origin::current(), nans::next_place());
         node.closure = closure::innermost();
         node.is_sampled = sparse::is_sampling() && !node.ty.storage.is_sparse();
         let slots = node.operands_mut();

@@ -23,6 +23,8 @@ pub(crate) struct Node {
     pub(crate) operands: Mutex<Operands>,
     pub(crate) value: OnceLock<Buffer>,
     pub(crate) origin: Option<Origin>,
+    /// See [`next_place`](crate::nans::next_place).
+    pub(crate) place: u32,
     pub(crate) lineage: Lineage,
     /// The trace of the innermost loop body, branch or rule that built the node, or zero.
     pub(crate) closure: u64,
@@ -98,6 +100,7 @@ impl Node {
             operands: Mutex::default(),
             value: OnceLock::new(),
             origin: None,
+            place: 0,
             lineage: Lineage::default(),
             closure: 0,
             passed: AtomicBool::new(false),

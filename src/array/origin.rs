@@ -21,7 +21,7 @@ pub(crate) fn current() -> Option<Origin> {
 #[track_caller]
 #[inline]
 pub(crate) fn caller(name: &'static str) -> Option<Origin> {
-    current().or(Some(Origin { op: name, at: Location::caller() }))
+    current().or(Some(Origin::new(name, Location::caller())))
 }
 
 /// Runs the body of a public op. Its nodes and its error are blamed on the caller, unless the

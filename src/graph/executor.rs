@@ -11,6 +11,7 @@ use super::{Graph, Outputs, Plan};
 use crate::array::{Array, caller};
 use crate::eval;
 use crate::hybridize::Compiled;
+use crate::nans::{Watch, debugs_nans};
 use crate::placement::common_device;
 use crate::region::{Derivative, Region};
 
@@ -200,8 +201,9 @@ impl Executor {
             self.plan.ir.outputs().len(),
         );
         Ok(Passes {
-            forward: Compiled::new(&forward, &[], &self.plan.placement)?,
-            backward: Compiled::new(&backward, &[], &self.plan.placement)?,
+            forward: Compiled::new(&forward.into(), &[], &self.plan.placement)?
+                .watching(Watch::First(self.plan.ir.outputs().len())),
+            backward: Compiled::new(&backward.into(), &[], &self.plan.placement)?,
         })
     }
 
@@ -263,12 +265,12 @@ impl Executor {
             Some(head) => head.0.ty.storage == ty.storage,
             None => !ty.dtype.is_differentiable(),
         };
-        if heads.iter().zip(self.output_types()).all(is_expected) {
+        if heads.iter().zip(self.output_types()).all(is_expected) && !debugs_nans() {
             operands.extend(saved.iter().chain(heads.iter().flatten()));
             return Ok(passes.backward.run(&operands)?.collect());
         }
         // Zeros for the missing heads would turn an infinite slope of those outputs into NaN, and
-        // heads in another storage may be too large to convert.
+        // heads in another storage may be too large to convert. A saved NaN would hide its source.
         let operands = operands.into_iter().cloned().collect();
         let region = Region {
             graph: self.plan.ir.clone(),

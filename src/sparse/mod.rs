@@ -23,7 +23,7 @@ pub use ops::{add_n, sampled_matmul};
 pub(crate) use sampling::{is_sampling, keeping_zero};
 
 /// Runs `work` with a flag of this thread set.
-fn with_flag<T>(flag: &'static LocalKey<Cell<bool>>, work: impl FnOnce() -> T) -> T {
+pub(crate) fn with_flag<T>(flag: &'static LocalKey<Cell<bool>>, work: impl FnOnce() -> T) -> T {
     struct Restore(&'static LocalKey<Cell<bool>>, bool);
     impl Drop for Restore {
         fn drop(&mut self) {

@@ -37,17 +37,53 @@ pub fn value_and_grad<X: Tree>(f: impl Fn(&X) -> Array) -> impl Fn(&X) -> (Array
     move |x| value_and_gradient(&f, x, origin)
 }
 
-fn value_and_gradient<X: Tree>(f: impl Fn(&X) -> Array, x: &X, at: Option<Origin>) -> (Array, X) {
-    let mut trace = Trace::with_values(at);
-    let y = f(&trace.parameters(x));
-    match gradient(&trace, &y) {
-        Ok((value, slopes)) => (value, tree::rebuild(x, slopes)),
-        Err(error) => tree::failed(&(y, x.clone()), error.at(at)),
+/// Like [`grad`], for an `f` that also returns auxiliary values. The returned function gives the
+/// gradient and those values, which an outer transform can still differentiate.
+///
+/// ```
+/// # use jounce::prelude::*;
+/// let (slope, squares) = grad_with_aux(|x: &Array| ((x * x).sum(..), x * x))(&array([1.0f32, 3.0]));
+/// assert_eq!((slope.to_vec::<f32>()?, squares.to_vec::<f32>()?), (vec![2.0, 6.0], vec![1.0, 9.0]));
+/// # Ok::<(), jounce::Error>(())
+/// ```
+#[track_caller]
+pub fn grad_with_aux<X: Tree, A: Tree>(f: impl Fn(&X) -> (Array, A)) -> impl Fn(&X) -> (X, A) {
+    let origin = caller("grad_with_aux");
+    move |x| {
+        let ((_, aux), slopes) = value_and_gradient(&f, x, origin);
+        (slopes, aux)
     }
 }
 
-fn gradient(trace: &Trace, y: &Array) -> Result<(Array, Vec<Array>)> {
-    let region = trace.region(&[y])?;
+/// Like [`grad_with_aux`], but the returned function gives all that `f` does, and then the gradient.
+#[track_caller]
+pub fn value_and_grad_with_aux<X: Tree, A: Tree>(
+    f: impl Fn(&X) -> (Array, A),
+) -> impl Fn(&X) -> ((Array, A), X) {
+    let origin = caller("value_and_grad_with_aux");
+    move |x| value_and_gradient(&f, x, origin)
+}
+
+/// The result of `f`, and the gradient of its first leaf.
+fn value_and_gradient<X: Tree, Y: Tree>(f: impl Fn(&X) -> Y, x: &X, at: Option<Origin>) -> (Y, X) {
+    let mut trace = Trace::with_values(at);
+    let y = f(&trace.parameters(x));
+    match gradient(&trace, &tree::leaves(&y)) {
+        Ok((values, slopes)) => (tree::rebuild(&y, values), tree::rebuild(x, slopes)),
+        Err(error) => tree::failed(&(y.clone(), x.clone()), error.at(at)),
+    }
+}
+
+fn gradient(trace: &Trace, outputs: &[&Array]) -> Result<(Vec<Array>, Vec<Array>)> {
+    let region = trace.region(outputs)?;
+    require_loss(outputs[0])?;
+    let wrt = region.first_operands(trace.len());
+    let (values, slopes) =
+        region.differentiate(&Derivative::Gradient { wrt: &wrt, output: 0 }, &[])?;
+    Ok((values, with_zeros(&region.operands[..trace.len()], slopes)))
+}
+
+pub(super) fn require_loss(y: &Array) -> Result<()> {
     let ty = y.ty()?;
     if ty.rank() != 0 || !ty.dtype.is_differentiable() {
         let cause = format!("the function returns {ty}, not a 0-d float; sum it, or use vjp");
@@ -59,10 +95,7 @@ fn gradient(trace: &Trace, y: &Array) -> Result<(Array, Vec<Array>)> {
         );
         return Err(Error::new("grad", cause));
     }
-    let wrt = region.first_operands(trace.len());
-    let (mut outputs, slopes) =
-        region.differentiate(&Derivative::Gradient { wrt: &wrt, output: 0 }, &[])?;
-    Ok((outputs.remove(0), with_zeros(&region.operands[..trace.len()], slopes)))
+    Ok(())
 }
 
 /// Forward mode: returns `f(x)` and its derivative along `tangent`.
@@ -163,7 +196,7 @@ pub(crate) fn seeds<'a, T: Tree>(primal: &T, seed: &'a T, what: &str) -> Result<
 }
 
 /// A gradient for each argument, given those of the differentiable ones.
-fn with_zeros(arguments: &[Array], slopes: Vec<Array>) -> Vec<Array> {
+pub(super) fn with_zeros(arguments: &[Array], slopes: Vec<Array>) -> Vec<Array> {
     let mut slopes = slopes.into_iter();
     let slope = |argument: &Array| {
         let slope = is_differentiable(argument).then(|| slopes.next()).flatten();

@@ -10,7 +10,7 @@ mod vmap;
 
 pub use branch::cond;
 pub use custom::{checkpoint, custom_jvp, custom_vjp};
-pub use gradients::{grad, jvp, value_and_grad, vjp};
+pub use gradients::{grad, grad_with_aux, jvp, value_and_grad, value_and_grad_with_aux, vjp};
 pub(crate) use gradients::{is_differentiable, seeds};
 pub use loops::{iterate, scan, scan_reverse, while_loop};
 pub use orders::derivatives;

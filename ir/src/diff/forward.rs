@@ -41,7 +41,7 @@ impl Derivation {
                 (node.results(), node.operands.iter().map(|&v| self.of(v)).collect());
             if d.iter().any(Option::is_some) {
                 let node = node.clone();
-                g.origin = node.origin;
+                g.origin = node.origin.map(crate::Origin::differentiated);
                 self.step(g, &node, &d, &needed)?;
             }
             for result in results.filter(|result| needed[result.index()]) {

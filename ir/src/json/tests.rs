@@ -126,7 +126,7 @@ fn origins_leave_no_trace() {
     let mut outer = with_scalar_input();
     let outputs = ["one", "other"].map(|op| {
         let mut inner = with_scalar_input();
-        inner.origin = Some(Origin { op, at: Location::caller() });
+        inner.origin = Some(Origin::new(op, Location::caller()));
         let x = inner.inputs()[0];
         let y = inner.apply(Op::Unary(Unary::Sin), &[x]);
         call(inner.finish([y]), &mut outer)

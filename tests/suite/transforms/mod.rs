@@ -2,6 +2,7 @@
 
 mod gradients;
 mod orders;
+mod nans;
 
 use jounce::prelude::*;
 

@@ -41,7 +41,7 @@ fn nodes_keep_the_origin_of_what_they_differentiate() {
     let mut b = Builder::default();
     let mut y = b.input(Type::scalar(DType::F64));
     for (name, op) in [("first", Unary::Sin), ("second", Unary::Log)] {
-        b.origin = Some(Origin { op: name, at: Location::caller() });
+        b.origin = Some(Origin::new(name, Location::caller()));
         y = b.apply(Op::Unary(op), &[y]);
     }
     let reverse = vjp(&b.finish([y]), &[true], &[true]).unwrap();
