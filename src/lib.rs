@@ -46,6 +46,7 @@ pub use transforms::{
 };
 pub use transforms::{grad, jvp, value_and_grad, vjp};
 pub use transforms::{grad_with_aux, value_and_grad_with_aux};
+pub use transforms::{hessian, hvp, jacobian, laplacian};
 pub use tree::Tree;
 
 /// Everything that a typical program needs: `use jounce::prelude::*;`.
@@ -57,8 +58,9 @@ pub mod prelude {
     pub use crate::{check_grads, derivatives, grad, gradients, jvp, record, value_and_grad, vjp};
     pub use crate::{checkpoint, custom_jvp, custom_vjp};
     pub use crate::{cond, iterate, scan, scan_reverse, while_loop};
-    pub use crate::{vmap, vmap_axes};
     pub use crate::{debug_nans, grad_with_aux, value_and_grad_with_aux};
+    pub use crate::{hessian, hvp, jacobian, laplacian};
+    pub use crate::{vmap, vmap_axes};
 }
 
 #[cfg(doctest)]

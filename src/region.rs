@@ -62,6 +62,12 @@ pub(crate) enum Derivative<'a> {
     Gradient { wrt: &'a [bool], output: usize },
     /// See [`jounce_ir::derivatives`].
     Orders { wrt: &'a [bool], order: usize },
+    /// See [`jounce_ir::jacobian`].
+    Jacobian { wrt: &'a [bool] },
+    /// See [`jounce_ir::hvp`].
+    HessianProduct { wrt: &'a [bool] },
+    /// See [`jounce_ir::laplacian`].
+    Laplacian { wrt: &'a [bool] },
 }
 
 impl Region {
@@ -130,11 +136,16 @@ impl Region {
             seeds.iter().map(|seed| seed.placement()).fold(self.placement.device, Ord::max);
         let outputs = (0..self.graph.outputs().len()).map(|i| self.placement.result(i));
         match derivative {
-            Derivative::Forward { .. } => Placement::new(device, outputs.clone().chain(outputs)),
             Derivative::Orders { order, .. } => {
                 Placement::new(device, (0..=*order).flat_map(|_| outputs.clone()))
             }
-            Derivative::Reverse { wrt, .. } | Derivative::Gradient { wrt, .. } => {
+            Derivative::Forward { .. } | Derivative::Laplacian { .. } => {
+                Placement::new(device, outputs.clone().chain(outputs))
+            }
+            Derivative::Reverse { wrt, .. }
+            | Derivative::Gradient { wrt, .. }
+            | Derivative::Jacobian { wrt }
+            | Derivative::HessianProduct { wrt } => {
                 let varied = self.operands.iter().zip(*wrt).filter(|(_, is_varied)| **is_varied);
                 Placement::new(device, outputs.chain(varied.map(|(x, _)| x.placement())))
             }
@@ -152,6 +163,9 @@ impl Derivative<'_> {
             Self::Reverse { wrt, seeded } => jounce_ir::vjp_stored(graph, wrt, seeded, seeds),
             Self::Gradient { wrt, output } => jounce_ir::gradient(graph, wrt, output),
             Self::Orders { wrt, order } => jounce_ir::derivatives(graph, wrt, order, seeds),
+            Self::Jacobian { wrt } => jounce_ir::jacobian(graph, wrt),
+            Self::HessianProduct { wrt } => jounce_ir::hvp(graph, wrt, seeds),
+            Self::Laplacian { wrt } => jounce_ir::laplacian(graph, wrt),
         }
     }
 }

@@ -43,6 +43,7 @@ pub use builder::Builder;
 pub use complex::split_complex;
 pub use control::Control;
 pub use diff::{derivatives, gradient, jvp, jvp_stored, split, vjp, vjp_stored};
+pub use diff::{hvp, jacobian, laplacian};
 pub use dim::{Dim, MAX_DIM_SIZE};
 pub use dtype::{DType, Element, Kind};
 pub use error::{Error, Origin, Result};

@@ -8,8 +8,8 @@ use smallvec::SmallVec;
 use super::flow::Flow;
 use super::{Algebra, Tangent, complex, custom, flagged, functions, sparse, terms};
 use crate::{
-    Axes, Binary, Compare, Control, Dim, Error, Node, Op, Reduction, Result, ScatterMode, Unary,
-    Value, Values,
+    Axes, Binary, Compare, Control, Dim, Error, Node, Op, Origin, Reduction, Result, ScatterMode,
+    Unary, Value, Values,
 };
 
 /// The derivative along one direction. It remembers each value's tangent, so asking for the
@@ -41,7 +41,7 @@ impl Derivation {
                 (node.results(), node.operands.iter().map(|&v| self.of(v)).collect());
             if d.iter().any(Option::is_some) {
                 let node = node.clone();
-                g.origin = node.origin.map(crate::Origin::differentiated);
+                g.origin = node.origin.map(Origin::differentiated);
                 self.step(g, &node, &d, &needed)?;
             }
             for result in results.filter(|result| needed[result.index()]) {

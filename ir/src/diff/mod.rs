@@ -12,7 +12,9 @@ mod extract;
 mod flow;
 mod forward;
 mod functions;
+mod jacobian;
 mod joint;
+mod laplacian;
 mod memo;
 mod orders;
 mod pointwise;
@@ -25,6 +27,8 @@ mod terms;
 mod tests;
 mod transpose;
 
+pub use jacobian::{hvp, jacobian};
+pub use laplacian::laplacian;
 pub use orders::{derivatives, gradient};
 pub use split::split;
 

@@ -5,7 +5,9 @@ use rustc_hash::FxHashMap;
 
 use super::{Algebra, Derivation, Tangent};
 use crate::dependence::Dependence;
-use crate::{Axes, Binary, Builder, Graph, Kind, Node, Op, Reduction, Result, Shape, Unary, Value};
+use crate::{
+    Axes, Binary, Builder, Graph, Kind, Node, Op, Origin, Reduction, Result, Shape, Unary, Value,
+};
 
 /// `(inputs..) -> (outputs.., the gradient of the sum of one output in one input)`, if forward
 /// mode gives it.
@@ -33,12 +35,12 @@ pub(super) fn gradient(graph: &Graph, input: usize, output: usize) -> Result<Opt
     let tangents = Derivation::new(&mut g, &[x], &[ones])?.tangents(&mut g, &terms)?;
     let mut slopes = FxHashMap::default();
     for (&term, tangent) in terms.iter().zip(tangents) {
-        g.origin = g.producer(term).and_then(|node| node.origin);
+        g.origin = g.producer(term).and_then(|node| node.origin).map(Origin::differentiated);
         let slope = tangent.map(|tangent| analysis.by_element(&mut g, term, tangent));
         slopes.insert(term, slope.transpose()?);
     }
     for node in steps {
-        g.origin = node.origin;
+        g.origin = node.origin.map(Origin::differentiated);
         let slope = analysis.step(&mut g, &node, &slopes)?;
         slopes.insert(node.result(), slope);
     }

@@ -1,8 +1,9 @@
 //! Transforms of functions.
 
 mod gradients;
-mod orders;
+mod jacobians;
 mod nans;
+mod orders;
 
 use jounce::prelude::*;
 

@@ -31,7 +31,7 @@ fn a_cached_derivative_has_the_line_of_its_own_caller() {
     eval(&grad(|x: &Array| (x * x).sqrt().sum(..))(&x)).unwrap();
     debug_nans(|| {
         let (slope, line) = here(grad(|x: &Array| (x * x).sqrt().sum(..))(&x));
-        assert_fails(eval(&slope), &["multiply: its derivative made a NaN", &line]);
+        assert_fails(eval(&slope), &["its derivative made a NaN", &line]);
     });
 }
 
