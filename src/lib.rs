@@ -77,6 +77,9 @@ mod manual {
     #[doc = include_str!("../docs/derivatives.md")]
     struct Derivatives;
 
+    #[doc = include_str!("../docs/loops.md")]
+    struct Loops;
+
     #[doc = include_str!("../docs/random.md")]
     struct Random;
 

@@ -7,7 +7,7 @@ use crate::{
     ScatterMode, Shape, Side, Sparse, Storage, Unary,
 };
 
-/// How deep regions may nest in text or JSON that is read.
+/// How deep control nodes may nest, and any regions in text or JSON that is read.
 pub const MAX_NESTING: usize = 32;
 
 /// Says so if a region this deep is over the limit.

@@ -182,6 +182,10 @@ impl Builder {
         let results = types.into_iter().map(|ty| self.define(ty, Some(id))).collect();
         let range = first..self.value_count() as u32;
         self.graph.users.push(operands.iter().filter_map(|x| self.graph.values[x.index()].1));
+        for region in op.regions() {
+            let depth = region.control_depth + usize::from(matches!(op, Op::Control(_)));
+            self.graph.control_depth = self.graph.control_depth.max(depth);
+        }
         self.graph.nodes.push(Node { op, operands, origin: self.origin, results: range });
         results
     }

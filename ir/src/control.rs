@@ -68,6 +68,17 @@ impl Control {
             Self::Cond(_) | Self::Checkpoint(_) | Self::Custom { .. } => 0..0,
         }
     }
+
+    /// The regions, in the order of the fields.
+    pub(crate) fn regions(&self) -> impl Iterator<Item = &Arc<Graph>> {
+        let (first, second) = match self {
+            Self::Scan { body, .. } | Self::Checkpoint(body) => (body, None),
+            Self::While { test: a, body: b }
+            | Self::Cond([a, b])
+            | Self::Custom { body: a, rule: b, .. } => (a, Some(b)),
+        };
+        [first].into_iter().chain(second)
+    }
 }
 
 impl From<Control> for Op {
@@ -79,17 +90,12 @@ impl From<Control> for Op {
 impl Op {
     /// The regions that this op owns, in the order of its fields.
     pub fn regions(&self) -> impl Iterator<Item = &Arc<Graph>> {
-        let regions = match self {
-            Self::Call(region) => [Some(region), None],
-            Self::Control(control) => match &**control {
-                Control::Scan { body, .. } | Control::Checkpoint(body) => [Some(body), None],
-                Control::While { test: a, body: b }
-                | Control::Cond([a, b])
-                | Control::Custom { body: a, rule: b, .. } => [Some(a), Some(b)],
-            },
-            _ => [None, None],
+        let (called, control) = match self {
+            Self::Call(region) => (Some(region), None),
+            Self::Control(control) => (None, Some(control)),
+            _ => (None, None),
         };
-        regions.into_iter().flatten()
+        called.into_iter().chain(control.into_iter().flat_map(|control| control.regions()))
     }
 
     /// This op with each of its regions replaced.

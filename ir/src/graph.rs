@@ -70,6 +70,8 @@ pub struct Graph {
     pub(crate) outputs: Vec<Value>,
     pub(crate) constraints: Vec<Constraint>,
     pub(crate) users: Users,
+    /// How deep the regions of control nodes nest in it.
+    pub(crate) control_depth: usize,
     /// A hash of the rest, so that hashing a call does not walk its region.
     pub(crate) fingerprint: u64,
 }

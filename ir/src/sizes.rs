@@ -55,7 +55,7 @@ impl Sizes {
         shape.iter().map(|dim| self.dim(dim)).collect()
     }
 
-    fn dim(&self, dim: &Dim) -> Dim {
+    pub(crate) fn dim(&self, dim: &Dim) -> Dim {
         dim.substitute(&|name| self.values.get(name).cloned())
     }
 
@@ -168,6 +168,46 @@ impl Graph {
     /// It is an error if a name has no value, or an op cannot take the sizes that result.
     pub fn specialize(&self, sizes: &Sizes) -> Result<Self> {
         Specializer { sizes, regions: FxHashMap::default() }.graph(self)
+    }
+
+    /// This graph with each dimension replaced and each call inlined, in its regions too.
+    pub fn with_dims(&self, replace: &impl Fn(&Dim) -> Dim) -> Result<Self> {
+        self.replace_dims(replace, &mut FxHashMap::default())
+    }
+
+    /// `done` has the regions met so far, so that those which were shared stay shared.
+    fn replace_dims(
+        &self,
+        replace: &impl Fn(&Dim) -> Dim,
+        done: &mut FxHashMap<*const Self, Arc<Self>>,
+    ) -> Result<Self> {
+        let flat = self.inlined()?;
+        let mut builder = Builder::default();
+        let mut map = vec![Value(u32::MAX); flat.value_count()];
+        for &input in flat.inputs() {
+            let ty = flat.ty(input);
+            map[input.index()] =
+                builder.input(Type { shape: ty.shape.iter().map(replace).collect(), ..*ty });
+        }
+        for Constraint(a, b) in flat.constraints() {
+            builder.constrain(Constraint(replace(a), replace(b)));
+        }
+        for node in flat.live_nodes() {
+            builder.origin = node.origin;
+            let op = node.op.map_dims(replace).try_map_regions(|region| -> Result<_> {
+                let key = Arc::as_ptr(region);
+                if !done.contains_key(&key) {
+                    let replaced = Arc::new(region.replace_dims(replace, done)?);
+                    done.insert(key, replaced);
+                }
+                Ok(done[&key].clone())
+            })?;
+            let operands: Values = node.operands.iter().map(|old| map[old.index()]).collect();
+            for (old, new) in node.results().zip(builder.reapply(op, &operands, &flat, node)?) {
+                map[old.index()] = new;
+            }
+        }
+        Ok(builder.finish(flat.outputs().iter().map(|old| map[old.index()])))
     }
 }
 

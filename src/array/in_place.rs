@@ -23,7 +23,7 @@ impl Array {
     pub(super) fn is_patch_of(&self, old: &Self) -> bool {
         match self.0.source {
             Source::Op(Op::Binary(Binary::Add | Binary::Sub) | Op::Scatter { .. })
-                if !self.0.lineage.is_tracked() && !old.is_sparse() =>
+                if !self.0.lineage.is_tracked() && self.0.closure == 0 && !old.is_sparse() =>
             {
                 let size = |x: &Self| x.0.ty.shape.elements().fixed().unwrap_or(0);
                 match &lock(&self.0.operands)[..] {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use jounce_ir::{Builder, Constraint, Dim, Graph, Result, Shape, Type, Values};
+use jounce_ir::{Dim, Graph, Result, Shape};
 
 /// The graph in terms of the shapes that its first inputs are given.
 ///
@@ -17,32 +17,5 @@ pub(super) fn rename<'a>(graph: &Graph, given: impl Iterator<Item = &'a Shape>) 
             }
         }
     }
-    substitute(graph, &|dim| dim.substitute(&|name| lengths.get(name).copied().cloned()))
-}
-
-/// The graph with each dimension replaced, and its calls inlined.
-fn substitute(graph: &Graph, replace: &impl Fn(&Dim) -> Dim) -> Result<Graph> {
-    let mut flat = Builder::default();
-    let inputs = flat.inputs_like(graph);
-    let outputs = flat.inline(graph, &inputs)?;
-    let flat = flat.finish(outputs);
-
-    let mut builder = Builder::default();
-    let mut values = BTreeMap::new();
-    for &input in flat.inputs() {
-        let Type { dtype, shape, storage } = flat.ty(input);
-        let shape: Shape = shape.iter().map(replace).collect();
-        values
-            .insert(input.index(), builder.input(Type { dtype: *dtype, shape, storage: *storage }));
-    }
-    for Constraint(a, b) in flat.constraints() {
-        builder.constrain(Constraint(replace(a), replace(b)));
-    }
-    for node in flat.live_nodes() {
-        builder.origin = node.origin;
-        let operands: Values = node.operands.iter().map(|old| values[&old.index()]).collect();
-        let results = builder.reapply(node.op.map_dims(replace), &operands, &flat, node)?;
-        values.extend(node.results().map(|old| old.index()).zip(results));
-    }
-    Ok(builder.finish(flat.outputs().iter().map(|old| values[&old.index()])))
+    graph.with_dims(&|dim| dim.substitute(&|name| lengths.get(name).copied().cloned()))
 }

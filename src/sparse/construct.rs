@@ -159,7 +159,8 @@ fn at_once(
     let pending = f(lists)?;
     pending.check()?;
     let node = &pending.0;
-    if node.lineage.is_tracked() || node.is_computed() || lists.iter().any(Array::is_sparse) {
+    let must_wait = node.lineage.is_tracked() || node.closure != 0;
+    if must_wait || node.is_computed() || lists.iter().any(Array::is_sparse) {
         return Ok(pending);
     }
     let general = |(i, list): (usize, &Array)| {

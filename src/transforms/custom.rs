@@ -164,9 +164,16 @@ fn record(
 /// The captures that are zero, by their position among the node's operands. A rule must see them
 /// as constants, since adding any other fixed value would make it not linear.
 fn captured_zeros(lifted: &Lifted, first: usize) -> Vec<(usize, Scalar)> {
-    let zero = |(i, capture): (usize, &Array)| match capture.0.source {
-        Source::Constant(value) if value == Scalar::of(value.dtype(), 0.0) => Some((i, value)),
-        _ => None,
+    let zero = |(i, Array(node)): (usize, &Array)| {
+        let zero = Scalar::of(node.ty.dtype, 0.0);
+        let is_zero = match (&node.source, node.value.get()) {
+            (Source::Constant(value), _) => *value == zero,
+            (Source::Data, Some(value)) if node.ty.rank() == 0 => {
+                value.bytes().is_ok_and(|bytes| bytes == zero.bytes())
+            }
+            _ => false,
+        };
+        (is_zero && node.ty.dtype.is_differentiable()).then_some((i, zero))
     };
     (first..).zip(lifted.captures()).filter_map(zero).collect()
 }

@@ -1,6 +1,6 @@
 //! What one transform has worked out about the regions that it has met.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::hash::Hash;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -15,6 +15,8 @@ use crate::{Graph, Result};
 /// Regions are shared, so without it the work could double with each level of nesting.
 #[derive(Default)]
 pub(super) struct Memo {
+    /// Whether tangents are only a step towards reverse mode, and are never computed.
+    pub will_transpose: Cell<bool>,
     pub sources: Table<Flow, Sources>,
     /// By the inputs and the outputs that are kept.
     pub pruned: Table<[Vec<bool>; 2], Arc<Graph>>,

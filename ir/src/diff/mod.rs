@@ -16,6 +16,7 @@ mod jacobian;
 mod joint;
 mod laplacian;
 mod memo;
+mod offsets;
 mod orders;
 mod pointwise;
 mod pullback;
@@ -91,6 +92,7 @@ pub fn vjp_stored(
     let outputs = builder.inline(graph, &inputs)?;
 
     let mut g = Algebra::new(builder);
+    g.regions.memo.will_transpose.set(true);
     let roots = chosen("vjp", "outputs", &outputs, seeded)?;
     let tangents = Derivation::new(&mut g, &varied, &seeds)?.tangents(&mut g, &roots)?;
     let gradients = transpose::transpose(&mut g, &seeds, &tangents, &cotangents)?;

@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use super::Rules;
+use crate::attributes::check_nesting;
 use crate::{Control, DType, Dim, Graph, Type};
 
 type Types = SmallVec<[Type; 1]>;
@@ -17,6 +18,7 @@ impl Rules<'_> {
     }
 
     pub(super) fn control(&mut self, op: &Control, x: &[&Type]) -> Result<Types, String> {
+        op.regions().try_for_each(|region| check_nesting(region.control_depth + 1))?;
         match op {
             Control::Scan { body, fixed, carries, len, .. } => {
                 self.scan(body, *fixed, *carries, len, x)

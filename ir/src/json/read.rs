@@ -11,8 +11,8 @@ use crate::attributes::{Attributes, check_nesting};
 use crate::text::literal;
 use crate::text::scanner::parse_dim;
 use crate::{
-    Builder, Constraint, DType, Dim, Graph, Kind, Model, Op, Scalar, Shape, Storage, Tensor, Type,
-    Value, verify,
+    Builder, Constraint, DType, Dim, Graph, Kind, Model, Op, Scalar, Shape, Sizes, Storage, Tensor,
+    Type, Value, verify,
 };
 
 type Result<T> = std::result::Result<T, String>;
@@ -34,11 +34,21 @@ pub fn model(text: &str) -> Result<Model> {
     };
     check_interface(&model)?;
     verify(&model.graph).map_err(|error| format!("graph: {}", error.cause))?;
-    if model.graph.nodes().iter().any(|node| matches!(node.op, Op::Call(_))) {
-        // A region's names can hide sizes that disagree, and passes inline without checking.
-        model.graph.inlined().map_err(|error| format!("graph: once calls are inlined, {error}"))?;
-    }
+    check_regions(&model.graph)?;
     Ok(model)
+}
+
+/// A region's names can hide sizes that disagree, and passes open regions without checking.
+fn check_regions(graph: &Graph) -> Result<()> {
+    if graph.nodes().iter().any(|node| matches!(node.op, Op::Call(_))) {
+        graph.inlined().map_err(|error| format!("graph: once calls are inlined, {error}"))?;
+    }
+    if graph.control_depth > 0 {
+        let sizes = Sizes::solve(graph, &vec![None; graph.inputs().len()]);
+        let solved = sizes.and_then(|sizes| graph.with_dims(&|dim| sizes.dim(dim)));
+        solved.map_err(|error| format!("graph: given the sizes in its regions, {error}"))?;
+    }
+    Ok(())
 }
 
 fn check_interface(Model { graph, inputs, draws, constants, outputs }: &Model) -> Result<()> {

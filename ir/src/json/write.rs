@@ -10,9 +10,10 @@ use crate::text::literal;
 use crate::{Constraint, Dim, Graph, Kind, MAX_NESTING, Model, Op, Scalar, Tensor, Type};
 
 pub fn model(model: &Model) -> schema::Model {
-    // Calls too deep to load again are inlined, which leaves the function as it is.
+    // Calls too deep to load again are inlined, which leaves the function as it is. Inference
+    // holds all other regions to the limit.
     let too_deep = !nests_within(&model.graph, MAX_NESTING);
-    let flat = too_deep.then(|| model.graph.inlined().ok()).flatten();
+    let flat = too_deep.then(|| model.graph.with_dims(&Dim::clone).ok()).flatten();
     schema::Model {
         version: VERSION,
         inputs: model.inputs.clone(),

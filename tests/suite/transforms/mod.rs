@@ -1,8 +1,10 @@
 //! Transforms of functions.
 
+mod custom;
 mod gradients;
 mod jacobians;
 mod nans;
+mod loops;
 mod orders;
 
 use jounce::prelude::*;
