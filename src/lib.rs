@@ -80,6 +80,9 @@ mod manual {
     #[doc = include_str!("../docs/loops.md")]
     struct Loops;
 
+    #[doc = include_str!("../docs/vmap.md")]
+    struct Vmap;
+
     #[doc = include_str!("../docs/random.md")]
     struct Random;
 

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use super::{Batcher, Lanes};
-use crate::{Axes, Control, DType, Graph, Op, Reduction, Result, Shape, Type, Unary, Value};
+use crate::{Axes, Control, DType, Graph, Node, Op, Reduction, Result, Shape, Type, Unary, Value};
 
 impl Batcher<'_> {
     /// The results of an op of which some operand is mapped.
-    pub(super) fn control(&mut self, op: &Control, x: &[Lanes]) -> Result<Vec<Lanes>> {
+    pub(super) fn control(&mut self, node: &Node, op: &Control, x: &[Lanes]) -> Result<Vec<Lanes>> {
         let mut inputs = flags(x);
-        let outputs = self.known.sources.mapped_results(op, &inputs);
+        let outputs = self.known.flow.through_node(node, &inputs);
         let results = match op {
             &Control::Scan { ref body, fixed, carries, ref len, reverse } => {
                 inputs[fixed..][..carries].copy_from_slice(&outputs[..carries]);
@@ -23,7 +23,7 @@ impl Batcher<'_> {
             }
             Control::While { test, body } => {
                 inputs[x.len() - outputs.len()..].copy_from_slice(&outputs);
-                let verdict = self.known.sources.mapped_outputs(test, &inputs);
+                let verdict = self.known.flow.through_region(test, &inputs);
                 let test = self.region(test, &inputs, &verdict)?;
                 let body = self.region(body, &inputs, &outputs)?;
                 let operands = self.values(x, &inputs)?;

@@ -6,7 +6,6 @@
 mod control;
 mod lanes;
 mod rules;
-mod sources;
 mod sparse;
 #[cfg(test)]
 mod tests;
@@ -15,8 +14,8 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use crate::diff::DataFlow;
 use crate::{Builder, Dim, Error, Graph, Op, Result, Shape, Type, Value};
-use sources::Sources;
 
 /// The graph that runs `graph` in each of `size` lanes. The `mapped` inputs and all outputs get a
 /// first axis of that length, and are dense.
@@ -57,7 +56,7 @@ impl Lanes {
 /// What has been worked out for the regions of the source, by their addresses.
 #[derive(Default)]
 struct Known {
-    sources: Sources,
+    flow: DataFlow,
     regions: FxHashMap<(*const Graph, Vec<bool>), Arc<Graph>>,
 }
 
@@ -119,7 +118,7 @@ impl<'a> Batcher<'a> {
             x.extend(node.operands.iter().map(|old| map[old.index()]));
             let results = match &node.op {
                 Op::Call(region) => self.inline(region, &x)?,
-                Op::Control(op) if x.iter().any(|x| x.mapped) => self.control(op, &x)?,
+                Op::Control(op) if x.iter().any(|x| x.mapped) => self.control(node, op, &x)?,
                 Op::Control(_) => {
                     let operands: Vec<_> = x.iter().map(|x| x.value).collect();
                     let results = self.b.try_apply(node.op.clone(), &operands)?;

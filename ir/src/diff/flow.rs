@@ -112,6 +112,22 @@ impl Memo {
     }
 }
 
+/// The flow of data through regions, for other transforms.
+#[derive(Default)]
+pub(crate) struct DataFlow(Memo);
+
+impl DataFlow {
+    /// For each result of a node, whether it depends on one of these operands.
+    pub fn through_node(&self, node: &Node, operands: &[bool]) -> Vec<bool> {
+        self.0.sources(node, Flow::Data).reached(operands)
+    }
+
+    /// For each output of a region, whether it depends on one of these inputs.
+    pub fn through_region(&self, region: &Arc<Graph>, inputs: &[bool]) -> Vec<bool> {
+        self.0.region_sources(region, Flow::Data).reached(inputs)
+    }
+}
+
 /// Whether an op's result has no tangent, whatever its dtype.
 fn is_flat(op: &Op) -> bool {
     use Unary::{Floor, Rint, Trunc};

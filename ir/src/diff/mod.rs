@@ -28,6 +28,7 @@ mod terms;
 mod tests;
 mod transpose;
 
+pub(crate) use flow::DataFlow;
 pub use jacobian::{hvp, jacobian};
 pub use laplacian::laplacian;
 pub use orders::{derivatives, gradient};

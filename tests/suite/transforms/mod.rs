@@ -6,6 +6,7 @@ mod jacobians;
 mod nans;
 mod loops;
 mod orders;
+mod vmap;
 
 use jounce::prelude::*;
 
