@@ -95,14 +95,15 @@ fn map<X: Tree, Y: Tree>(
     origin: Option<Origin>,
 ) -> Y {
     let leaves = tree::leaves(x);
-    let mapping = Mapping::new(&leaves, in_axes, origin);
+    let axes = resolve(&leaves, in_axes, "argument", 0);
     let mut trace = Trace::without_values(origin);
-    let (y, draws) = Draws::of(&mut trace, |trace| match &mapping {
-        Ok(mapping) => f(&tree::rebuild(x, mapping.parameters(&leaves, trace))),
+    let (y, draws) = Draws::of(&mut trace, |trace| match &axes {
+        Ok(axes) => f(&tree::rebuild(x, parameters(&leaves, axes, trace))),
         // Only `f` knows the structure of the result that is to carry the error.
         Err(error) => f(&tree::failed(x, error.clone().at(origin))),
     });
-    let results = mapping.and_then(|mapping| {
+    let results = axes.and_then(|axes| {
+        let mapping = Mapping::new(&leaves, axes, origin)?;
         let outputs = tree::leaves(&y);
         let axes = result_axes(&outputs, out_axes, &trace)?;
         let stacked = mapping.record(&trace, &leaves, draws, &mapped(&outputs, &axes))?;
@@ -115,6 +116,16 @@ fn map<X: Tree, Y: Tree>(
     finish(&y, results, origin)
 }
 
+/// The leaves as one lane sees them.
+fn parameters(leaves: &[&Array], axes: &[Option<usize>], trace: &mut Trace) -> Vec<Array> {
+    let parameter = |(&leaf, axis): (&&Array, &Option<usize>)| {
+        let &Some(axis) = axis else { return leaf.clone() };
+        let lane = Type::new(leaf.0.ty.dtype, leaf.0.ty.shape.without(Axes::one(axis)));
+        trace.parameters(&leaf.beside(Array::filled(&lane, 0.0)))
+    };
+    leaves.iter().zip(axes).map(parameter).collect()
+}
+
 /// How the leaves of an argument are divided into lanes.
 struct Mapping {
     size: Dim,
@@ -123,8 +134,7 @@ struct Mapping {
 }
 
 impl Mapping {
-    fn new(leaves: &[&Array], axes: &impl MappedAxes, origin: Option<Origin>) -> Result<Self> {
-        let axes = resolve(leaves, axes, "argument", 0)?;
+    fn new(leaves: &[&Array], axes: Vec<Option<usize>>, origin: Option<Origin>) -> Result<Self> {
         let mut known: Option<(usize, &Type, &Dim)> = None;
         for (i, (leaf, axis)) in leaves.iter().zip(&axes).enumerate() {
             let (ty, &Some(axis)) = (leaf.ty()?, axis) else { continue };
@@ -142,16 +152,6 @@ impl Mapping {
         }
         let (.., size) = known.ok_or_else(|| refusal("no leaf of the argument is mapped"))?;
         Ok(Self { size: size.clone(), axes, origin })
-    }
-
-    /// The leaves as one lane sees them.
-    fn parameters(&self, leaves: &[&Array], trace: &mut Trace) -> Vec<Array> {
-        let parameter = |(&leaf, axis): (&&Array, &Option<usize>)| {
-            let &Some(axis) = axis else { return leaf.clone() };
-            let lane = Type::new(leaf.0.ty.dtype, leaf.0.ty.shape.without(Axes::one(axis)));
-            trace.parameters(&leaf.beside(Array::filled(&lane, 0.0)))
-        };
-        leaves.iter().zip(&self.axes).map(parameter).collect()
     }
 
     /// Records the call that gives these outputs of a trace, each with its lanes at its axis.

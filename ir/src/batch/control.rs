@@ -80,7 +80,11 @@ impl Batcher<'_> {
 
         let mut g = self.nested();
         let (mut state, active) = g.masked_inputs(body)?;
-        let next = g.inline_for(active, body, &lanes(&state, &flags(x)))?;
+        // There is no reverse mode here, so a select keeps out any NaN, and only faults matter.
+        let next = match may_fault_in_a_lane(body) {
+            true => g.inline_for(active, body, &lanes(&state, &flags(x)))?,
+            false => g.b.inline(body, &state)?,
+        };
         for (carry, next) in state[fixed..].iter_mut().zip(next) {
             *carry = g.choose(active, next, *carry)?;
         }
@@ -178,6 +182,13 @@ impl Batcher<'_> {
         }
         Ok(Arc::new(g.b.finish(cotangents).without_dead_nodes()))
     }
+}
+
+/// Whether the values of one lane can make a batched region fail, or never end. A slice or a pad
+/// has a start that the lanes share, unless it comes with a gather or a scatter.
+fn may_fault_in_a_lane(region: &Graph) -> bool {
+    let may_fault = |op: &Op| op.can_fault() && !matches!(op, Op::Slice { .. } | Op::Pad { .. });
+    region.nodes().iter().any(|node| may_fault(&node.op))
 }
 
 fn flags(x: &[Lanes]) -> Vec<bool> {

@@ -157,6 +157,9 @@ fn each_lane_leaves_a_while_loop_in_its_own_time() {
     let (i, x) = (array([0i64, 2, 7]), array([1.0f32, 2.0, 3.0]));
     let (y, slope) = jvp(|x: &Array| vmap(product)(&(i.clone(), x.clone())), &x, &ones(3));
     assert_eq!([values(&y), values(&slope)], [[30.0, 10.0, 3.0], [30.0, 5.0, 1.0]]);
+
+    let halved = vmap(|x: &Array| while_loop(|x| x.gt(1.0), |x| x / 2.0, x));
+    assert_eq!(values(&halved(&array([12.0f32, 0.25, 2.0]))), [0.75, 0.25, 1.0]);
 }
 
 #[test]
@@ -268,7 +271,9 @@ fn a_named_number_of_lanes_draws_distinct_numbers() -> Result<()> {
     all.sort_by(f64::total_cmp);
     all.dedup();
     assert_eq!(all.len(), 40);
-    Ok(())
+
+    // So do lanes whose draws would overflow the counter. This array is never computed.
+    vmap(f)(&zeros(1usize << 31)).check()
 }
 
 #[test]
@@ -276,7 +281,7 @@ fn bad_input_is_named() {
     let add = |(a, b): &(Array, Array)| a + b;
     let pair = (ones([2, 3]), ones([4, 3]));
     let sizes = ["vmap:", "leaf 0 (f32[2, 3]) has 2", "leaf 1 (f32[4, 3]) has 4", file!()];
-    assert_fails(vmap(add)(&pair).check(), &sizes);
+    assert_fails(vmap(|(a, b): &(Array, Array)| b.reshape(a.shape()))(&pair).check(), &sizes);
     assert_fails(vmap_axes(add, [1], 0)(&pair).check(), &["1 axes for the 2 leaves"]);
     assert_fails(vmap_axes(add, [1, -3], 0)(&pair).check(), &["axis -3", "leaf 1 of the argument"]);
     assert_fails(vmap_axes(add, [None::<i32>; 2], 0)(&pair).check(), &["no leaf"]);
