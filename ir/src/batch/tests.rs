@@ -1,6 +1,6 @@
 use super::batch;
 use crate::random::{self, Expected};
-use crate::{Dim, Graph, Node, Op, Tensor, interpret, verify, vjp};
+use crate::{Dim, Graph, Op, Tensor, interpret, verify, vjp};
 
 /// The tensors along a new first axis.
 fn stack(lanes: &[Tensor], like: &Tensor) -> Tensor {
@@ -48,13 +48,8 @@ fn list<T: crate::Element>(elements: &[T]) -> Tensor {
 
 #[test]
 fn random_graphs_agree_with_a_loop() {
-    for seed in 0..300 {
+    for seed in 0..150 {
         let (graph, first) = random::graph(seed);
-        let elements = |node: &Node| graph.ty(node.results().next()?).shape.elements().fixed();
-        // Long axes test back ends, and here would only keep the interpreter busy.
-        if graph.nodes().iter().filter_map(elements).sum::<usize>() > 3000 {
-            continue;
-        }
         let mut rng = fastrand::Rng::with_seed(seed);
         let size = [0, 1, 2, 3, 3][rng.usize(..5)];
         let mapped: Vec<_> = first.iter().map(|_| rng.u8(..3) > 0).collect();
