@@ -8,6 +8,7 @@
 use jounce_ir::{Control, Graph, Result, Value};
 
 use super::generator::Generator;
+use super::native;
 use super::region::{Addresses, Frame, Region, copy};
 use crate::memory::ALIGN;
 
@@ -20,6 +21,7 @@ pub struct Looping {
 }
 
 enum Kind {
+    Native(native::Loop),
     Scan(Scan),
     While { test: Region, body: Body },
     Cond([Region; 2]),
@@ -55,6 +57,7 @@ impl Looping {
         let mut continued: Vec<_> = carries.clone().zip(0..).collect();
         let plain = |graph| Ok(Region::new(graph, &[], generator)?.0);
         let kind = match op {
+            _ if let Some(whole) = native::Loop::new(op, generator)? => Kind::Native(whole),
             Control::Scan { body, len, reverse, .. } => Kind::Scan(Scan {
                 len: len.fixed().expect("shapes are concrete"),
                 reverse: *reverse,
@@ -82,27 +85,35 @@ impl Looping {
     }
 
     pub fn kernel_count(&self) -> usize {
-        self.regions().map(|region| region.code.kernel_count()).sum()
+        match &self.kind {
+            Kind::Native(_) => 1,
+            _ => self.regions().map(|region| region.code.kernel_count()).sum(),
+        }
     }
 
     /// The steps of its regions, and their machine code.
     pub fn dump(&self) -> (String, String) {
-        self.regions().map(|region| region.code.dump()).collect()
+        match &self.kind {
+            Kind::Native(whole) => ("one function\n".into(), whole.disassemble()),
+            _ => self.regions().map(|region| region.code.dump()).collect(),
+        }
     }
 
     fn regions(&self) -> impl Iterator<Item = &Region> {
-        let (first, second) = match &self.kind {
-            Kind::Scan(Scan { body, .. }) => (&body.region, None),
-            Kind::While { test, body } => (test, Some(&body.region)),
-            Kind::Cond([yes, no]) => (yes, Some(no)),
-            Kind::Checkpoint(region) => (region, None),
+        let regions = match &self.kind {
+            Kind::Native(_) => [None, None],
+            Kind::Scan(Scan { body, .. }) => [Some(&body.region), None],
+            Kind::While { test, body } => [Some(test), Some(&body.region)],
+            Kind::Cond([yes, no]) => [Some(yes), Some(no)],
+            Kind::Checkpoint(region) => [Some(region), None],
         };
-        std::iter::once(first).chain(second)
+        regions.into_iter().flatten()
     }
 
     /// The bytes of working memory that a run needs.
     pub fn workspace(&self) -> usize {
         match &self.kind {
+            Kind::Native(whole) => whole.workspace(),
             Kind::Scan(scan) => scan.body.scratch,
             Kind::While { test, body } => (ALIGN + test.scratch()).saturating_add(body.scratch),
             Kind::Cond([yes, no]) => yes.scratch().max(no.scratch()),
@@ -118,6 +129,10 @@ impl Looping {
         // SAFETY: the caller's promise. The parts of the workspace are those that were counted.
         unsafe {
             match &self.kind {
+                Kind::Native(whole) => {
+                    whole.run(x, y, workspace);
+                    Ok(())
+                }
                 Kind::Scan(scan) => scan.run(x, y, workspace),
                 Kind::While { test, body } => {
                     let (verdict, mut test) =

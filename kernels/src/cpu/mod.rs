@@ -8,7 +8,7 @@ mod cranelift;
 pub mod generator;
 pub mod launch;
 mod looping;
-pub mod native;
+mod native;
 mod passes;
 pub mod pool;
 pub mod program;

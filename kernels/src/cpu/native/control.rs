@@ -30,13 +30,8 @@ pub fn function(op: &Control, vector_bytes: usize) -> Option<Function> {
 
 /// The body of a loop, and which of its inputs are carried.
 fn body(op: &Control) -> Option<(&Graph, Range<usize>)> {
-    match op {
-        Control::Scan { body, fixed, carries, .. } => Some((body, *fixed..fixed + carries)),
-        Control::While { body, .. } => {
-            Some((body, body.inputs().len() - body.outputs().len()..body.inputs().len()))
-        }
-        _ => None,
-    }
+    let (Control::Scan { body, .. } | Control::While { body, .. }) = op else { return None };
+    Some((body, op.carries(body.inputs().len())))
 }
 
 fn emit(op: &Control, lanes: usize) -> Option<Function> {

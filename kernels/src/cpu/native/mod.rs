@@ -3,7 +3,7 @@
 //! The body is unrolled over its elements. An array is a list of where each element is, so a view
 //! only reorders that list, and costs a shuffle where an op needs its elements in other lanes.
 
-#![allow(unsafe_code)] // Hands the addresses of checked buffers to generated code.
+#![allow(unsafe_code)] // Hands raw addresses to generated code.
 
 mod control;
 mod cuts;
@@ -16,11 +16,10 @@ mod views;
 
 use std::sync::Arc;
 
-use jounce_ir::{Control, Dim, Error, Graph, Result, Type, Value};
-use smallvec::SmallVec;
+use jounce_ir::{Control, Dim, Result, Type};
 
 use super::generator::{Compiled, Generator, Source};
-use crate::{Buffer, Buffers, Device};
+use super::region::Addresses;
 
 /// The most elements in an array of the body.
 const MAX_ELEMENTS: usize = 1024;
@@ -38,47 +37,51 @@ const FIRST_OPERAND: usize = 1;
 pub struct Loop {
     compiled: Arc<Compiled>,
     steps: usize,
-    /// The bytes of each operand and of each result.
-    operands: Vec<usize>,
-    results: Vec<usize>,
+    /// The number of operands and results.
+    arrays: usize,
 }
 
 impl Loop {
-    /// Compiles a simplified loop, unless it is too large, is not all dense arrays of known sizes,
-    /// or has an op that needs a routine or may fault.
+    /// Compiles a simplified op whose regions have only dense arrays of known sizes, for a generator
+    /// that this CPU runs. There is no code unless the op is a small loop in which nothing needs a
+    /// routine or may fault.
     pub fn new(op: &Control, generator: Generator) -> Result<Option<Self>> {
-        let Some((steps, operands, results)) = interface(op).filter(|_| generator.available())
-        else {
-            return Ok(None);
+        let (mut any_length, mut steps) = (op.clone(), 0);
+        let arrays = match op {
+            Control::Scan { body, .. } | Control::While { body, .. } => {
+                body.inputs().len() + body.outputs().len()
+            }
+            _ => return Ok(None),
         };
-        let mut any_length = op.clone();
         if let Control::Scan { len, .. } = &mut any_length {
-            *len = Dim::int(0);
+            steps = std::mem::replace(len, Dim::int(0)).fixed().expect("shapes are concrete");
         }
         let schedule = |bytes| Some((control::function(op, bytes)?, 0));
         let compiled = generator.cached(Source::Loop(any_length), schedule)?;
-        Ok(compiled.map(|compiled| Self { compiled, steps, operands, results }))
+        Ok(compiled.map(|compiled| Self { compiled, steps, arrays }))
     }
 
-    /// The results of the loop, given its operands.
-    pub fn run(&self, inputs: &[&Buffer]) -> Result<Buffers> {
-        let (given, expected) = (inputs.iter().map(|input| input.len()), &self.operands);
-        if !given.clone().eq(expected.iter().copied()) {
-            let given: Vec<_> = given.collect();
-            let cause = format!("expected inputs of {expected:?} bytes, not {given:?}");
-            return Err(Error::new("run", cause));
+    /// The bytes of working memory that a run needs, for the function's arguments.
+    pub fn workspace(&self) -> usize {
+        (FIRST_OPERAND + self.arrays) * size_of::<usize>()
+    }
+
+    /// Fills the results `y` from the operands `x`.
+    ///
+    /// # Safety
+    /// Each address is that of a whole array of its type, and `workspace` is aligned for words and
+    /// has [`Self::workspace`] bytes. Neither that nor a result overlaps anything else, except that
+    /// a carry's result may have the address of its first value.
+    pub unsafe fn run(&self, x: Addresses, y: Addresses, workspace: usize) {
+        let args = workspace as *mut usize;
+        let addresses =
+            [x, y].into_iter().flat_map(|all| (0..all.list.len()).map(move |i| all.get(i)));
+        // SAFETY: the caller's promise. The code reads every carry before it writes anything.
+        unsafe {
+            args.add(STEPS).write(self.steps);
+            addresses.zip(FIRST_OPERAND..).for_each(|(address, i)| args.add(i).write(address));
+            self.compiled.code.call(args);
         }
-        let mut args: SmallVec<[usize; 32]> = SmallVec::from_slice(&[self.steps]);
-        for input in inputs {
-            args.push(input.on(Device::CPU)?.as_ptr() as usize);
-        }
-        let results = self.results.iter().map(|&bytes| Buffer::uninit(bytes));
-        let results = results.collect::<Result<Buffers>>()?;
-        args.extend(results.iter().map(|result| result.as_ptr() as usize));
-        // SAFETY: this CPU runs the generator's code. Each buffer is on the host and has the size
-        // of its array, and the code writes only to the results, which are fresh.
-        unsafe { self.compiled.code.call(args.as_ptr()) };
-        Ok(results)
     }
 
     /// The machine code as text.
@@ -87,28 +90,8 @@ impl Loop {
     }
 }
 
-/// The number of steps of a scan, and the bytes of a loop's operands and results.
-fn interface(op: &Control) -> Option<(usize, Vec<usize>, Vec<usize>)> {
-    let (body, steps, whole_operands, whole_results): (&Graph, _, _, _) = match op {
-        Control::Scan { body, fixed, carries, len, .. } => {
-            (body, len.fixed()?, fixed + carries, *carries)
-        }
-        Control::While { body, .. } => (body, 0, body.inputs().len(), body.outputs().len()),
-        _ => return None,
-    };
-    let bytes = |values: &[Value], whole: usize| -> Option<Vec<usize>> {
-        let of = |(i, &value)| {
-            let (ty, rows) = (body.ty(value), if i < whole { 1 } else { steps });
-            (count(ty)? * ty.dtype.size()).checked_mul(rows)
-        };
-        values.iter().enumerate().map(of).collect()
-    };
-    Some((steps, bytes(body.inputs(), whole_operands)?, bytes(body.outputs(), whole_results)?))
-}
-
 /// The number of elements of an array that a body may hold.
 fn count(ty: &Type) -> Option<usize> {
     let small = |size: usize| (size <= MAX_ELEMENTS).then_some(size);
-    let count = ty.shape.iter().try_fold(1, |count, dim| small(count * small(dim.fixed()?)?));
-    count.filter(|_| ty.storage == jounce_ir::Storage::Dense)
+    ty.shape.iter().try_fold(1, |count, dim| small(count * small(dim.fixed()?)?))
 }

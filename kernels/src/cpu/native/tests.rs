@@ -1,5 +1,6 @@
 //! Loops on every generator against the interpreter.
 
+use std::cell::LazyCell;
 use std::fmt::Write;
 use std::sync::Arc;
 
@@ -11,7 +12,9 @@ use jounce_ir::{
 use region::Protection;
 
 use super::Loop;
-use crate::{Buffer, Generator};
+use crate::Generator;
+use crate::cpu::launch::Address;
+use crate::cpu::region::Addresses;
 
 const SEEDS: u64 = 120;
 
@@ -27,44 +30,47 @@ fn loop_of(graph: &Graph) -> &Control {
     }
 }
 
-/// Runs a loop, and again with each array against a page that may not be touched on either side.
-fn run(code: &Loop, inputs: &[Tensor]) -> Vec<Vec<u8>> {
-    let buffers: Vec<_> = inputs.iter().map(|x| Buffer::from_bytes(x.bytes()).unwrap()).collect();
-    let results = code.run(&buffers.iter().collect::<Vec<_>>()).unwrap();
-    let results: Vec<_> = results.iter().map(|result| result.bytes().unwrap().to_vec()).collect();
-    let blank: Vec<_> = results.iter().map(|result| vec![0xa5; result.len()]).collect();
-    let arrays: Vec<&[u8]> =
-        inputs.iter().map(Tensor::bytes).chain(blank.iter().map(|x| &x[..])).collect();
-    let room = arrays
-        .iter()
-        .map(|x| x.len() + 1)
-        .max()
-        .unwrap_or(1)
-        .next_multiple_of(region::page::size());
+/// The results of the loop in a graph, unless it is refused. It runs twice, with each array
+/// against a page that may not be touched: first before it, and then after it with the carries in
+/// place.
+fn run(graph: &Graph, inputs: &[Tensor], generator: Generator) -> Option<Vec<Tensor>> {
+    let code = Loop::new(loop_of(graph), generator).unwrap()?;
+    let blank = |&value| {
+        let (dtype, sizes) = (graph.ty(value).dtype, graph.ty(value).shape.fixed().unwrap());
+        Tensor::from_bytes(dtype, &sizes, vec![1; sizes.iter().product::<usize>() * dtype.size()])
+    };
+    let arrays: Vec<_> = inputs.iter().cloned().chain(graph.outputs().iter().map(blank)).collect();
+    let longest = arrays.iter().map(|x| x.bytes().len()).max().unwrap_or(0);
+    let room = (longest + 1).next_multiple_of(region::page::size());
     let mut memory = region::alloc((2 * arrays.len() + 1) * room, Protection::NONE).unwrap();
-    for at_end in [false, true] {
-        let mut args = vec![code.steps];
-        // SAFETY: each array is copied into a room of its own in the allocation, and is read back
-        // from there. The code is given arrays of the sizes that `run` has accepted.
-        unsafe {
-            for (i, array) in arrays.iter().enumerate() {
-                let start = memory.as_mut_ptr::<u8>().add((2 * i + 1) * room);
-                region::protect(start, room, Protection::READ_WRITE).unwrap();
-                let start = start.add(if at_end { room - array.len() } else { 0 });
-                start.copy_from(array.as_ptr(), array.len());
-                args.push(start as usize);
-            }
-            code.compiled.code.call(args.as_ptr());
-            let expected = inputs.iter().map(Tensor::bytes).chain(results.iter().map(|x| &x[..]));
-            for (&start, expected) in args[1..].iter().zip(expected) {
-                assert_eq!(
-                    std::slice::from_raw_parts(start as *const u8, expected.len()),
-                    expected
-                );
-            }
+    let list: Vec<_> = (0..arrays.len()).map(|base| Address { base, offset: 0 }).collect();
+    let mut workspace = vec![0usize; code.workspace() / size_of::<usize>()];
+    // SAFETY: each array is copied into a room of its own in the allocation, and is read back from
+    // there or from the room of a carry, which has its size.
+    let [apart, in_place] = [false, true].map(|second| unsafe {
+        let place = |(i, array): (usize, &Tensor)| {
+            let (start, bytes) = (memory.as_mut_ptr::<u8>().add((2 * i + 1) * room), array.bytes());
+            region::protect(start, room, Protection::READ_WRITE).unwrap();
+            let start = start.add(if second { room - bytes.len() } else { 0 });
+            start.copy_from(bytes.as_ptr(), bytes.len());
+            start as usize
+        };
+        let mut bases: Vec<_> = arrays.iter().enumerate().map(place).collect();
+        if second {
+            bases.copy_within(loop_of(graph).carries(inputs.len()), inputs.len());
         }
-    }
-    results
+        let (x, y) = list.split_at(inputs.len());
+        let [x, y] = [x, y].map(|list| Addresses { list, bases: &bases });
+        code.run(x, y, workspace.as_mut_ptr() as usize);
+        let read = |(array, &start): (&Tensor, &usize)| {
+            let bytes = std::slice::from_raw_parts(start as *const u8, array.bytes().len());
+            Tensor::from_bytes(array.dtype(), array.sizes(), bytes.to_vec())
+        };
+        arrays.iter().zip(&bases).map(read).collect::<Vec<_>>()
+    });
+    let expected = inputs.iter().chain(&in_place[inputs.len()..]);
+    assert!(apart.iter().map(Tensor::bytes).eq(expected.map(Tensor::bytes)), "{graph}");
+    Some(apart[inputs.len()..].to_vec())
 }
 
 /// A graph that scans `body` over inputs of the given types, with these counts and direction.
@@ -123,13 +129,12 @@ fn check(graph: &Graph, tolerance: f64) {
     let inputs = inputs(graph);
     let expected = interpret(graph, &inputs).unwrap();
     for generator in generators() {
-        let code = Loop::new(loop_of(graph), generator).unwrap().expect("the loop is small");
-        for (bytes, expected) in run(&code, &inputs).into_iter().zip(&expected) {
+        let results = run(graph, &inputs, generator).expect("the loop is small");
+        for (actual, expected) in results.iter().zip(&expected) {
             if tolerance == 0.0 {
-                assert_eq!(bytes, expected.bytes(), "{generator:?}\n{graph}");
+                assert_eq!(actual.bytes(), expected.bytes(), "{generator:?}\n{graph}");
                 continue;
             }
-            let actual = Tensor::from_bytes(expected.dtype(), expected.sizes(), bytes);
             for (a, e) in actual.iter().zip(expected.iter()) {
                 let (a, e) = (a.to::<f64>(), e.to::<f64>());
                 assert!(
@@ -163,22 +168,21 @@ fn random_bodies_agree_with_the_interpreter() {
             *x =
                 Tensor::from_bytes(x.dtype(), &[&[len], x.sizes()].concat(), x.bytes().repeat(len));
         }
-        let expected = Expected::of(&graph, &given).unwrap();
+        let (scan, expected) =
+            (around(op), LazyCell::new(|| Expected::of(&graph, &given).unwrap()));
         for generator in generators() {
-            let Some(code) = Loop::new(&op, generator).unwrap() else { continue };
+            let Some(results) = run(&scan, &inputs, generator) else { continue };
             taken += 1;
-            let results = run(&code, &inputs);
             for step in 0..len {
-                let slice = |(bytes, &value): (&Vec<u8>, _)| {
-                    let (ty, size) = (graph.ty(value), bytes.len() / len);
+                let slice = |y: &Tensor| {
+                    let size = y.bytes().len() / len;
                     Tensor::from_bytes(
-                        ty.dtype,
-                        &ty.shape.fixed().unwrap(),
-                        bytes[step * size..][..size].to_vec(),
+                        y.dtype(),
+                        &y.sizes()[1..],
+                        y.bytes()[step * size..][..size].to_vec(),
                     )
                 };
-                let ys: Vec<_> =
-                    results[carries..].iter().zip(graph.outputs()).map(slice).collect();
+                let ys: Vec<_> = results[carries..].iter().map(slice).collect();
                 assert_eq!(expected.check(&ys), Ok(()), "seed {seed}, {generator:?}\n{simple}");
             }
         }
@@ -352,9 +356,6 @@ fn one_compilation_serves_every_length() {
     let [short, long] = [3, 3000]
         .map(|len| Loop::new(loop_of(&lorenz(len)), Generator::Cranelift).unwrap().unwrap());
     assert!(Arc::ptr_eq(&short.compiled, &long.compiled));
-    assert!(
-        short.run(&[]).unwrap_err().to_string().contains("expected inputs of [8, 8, 24] bytes")
-    );
 }
 
 #[test]
