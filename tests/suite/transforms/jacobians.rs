@@ -168,10 +168,9 @@ fn a_laplacian_carries_only_first_derivatives_for_each_direction() {
 
     // The lengths are primes, so a product has the 5 directions if they divide its size.
     let text = graphs(|| sums(&weights));
-    let sizes = text.lines().filter(|line| line.contains("= matmul")).map(|line| {
-        let shape = line.split(['[', ']']).nth(1).expect("a dump has types");
-        shape.split(',').map(|len| len.parse::<usize>().unwrap()).product::<usize>()
-    });
+    let graph: jounce_ir::Graph = text.parse().unwrap();
+    let products = graph.nodes().iter().filter(|node| node.op == jounce_ir::Op::Matmul);
+    let sizes = products.map(|node| graph.ty(node.result()).shape.elements().fixed().unwrap());
     let for_each_direction: Vec<_> = sizes.filter(|size| size % 5 == 0).collect();
     assert_eq!(for_each_direction, [5 * 7, 3 * 5 * 11, 3 * 5 * 13], "{text}");
 

@@ -1,10 +1,11 @@
 //! Transforms of functions.
 
+mod compositions;
 mod custom;
 mod gradients;
 mod jacobians;
-mod nans;
 mod loops;
+mod nans;
 mod orders;
 mod vmap;
 

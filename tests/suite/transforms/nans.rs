@@ -117,3 +117,39 @@ fn one_element_in_a_million_is_found() {
     let x = Array::from_vec((0..count).map(|i| (count - 2 - i) as f32).collect(), [count]);
     assert_fails(debug_nans(|| eval(&x.sqrt().tanh().mean(..))), &["sqrt: it made"]);
 }
+
+#[test]
+fn the_step_of_each_loop_is_named() {
+    debug_nans(|| {
+        let xs = array([1.0f32, 2.0, -1.0, -2.0]);
+        let (add_root, root) = here(|sum: &Array, x: &Array| (sum + x.sqrt(), ()));
+        let ((sum, ()), outer) = here(scan(add_root, &array(0.0f32), &xs));
+        assert_fails(eval(&sum), &["sqrt: it made", "step 2 of the scan", &root, &outer]);
+        let (sum, ()) = scan_reverse(add_root, &array(0.0f32), &xs);
+        assert_fails(eval(&sum), &["step 3 of the scan_reverse"]);
+
+        // The eighth decrement is the first to go below zero.
+        let decrement = |(x, sum): &(Array, Array)| (x - 1.0, sum + (x - 1.0).log());
+        let thrice = |c: &(Array, Array)| iterate(3, decrement, c);
+        let (_, sum) = while_loop(|(x, _)| x.gt(-9.0), thrice, &(array(7.5f32), array(0.0f32)));
+        assert_fails(eval(&sum), &["log: it made", "step 1 of the iterate", "step 2 of the while"]);
+    });
+}
+
+#[test]
+fn loops_and_branches_discard_nans_and_make_them_in_derivatives() {
+    debug_nans(|| {
+        let xs = array([-1.0f32, 4.0, 0.0, 9.0]);
+        let last = |xs: &Array| scan(|_, x: &Array| (x.sqrt(), ()), &array(0.0f32), xs).0;
+        assert_eq!(values(&last(&xs)), [3.0]);
+
+        let total =
+            |xs: &Array| scan(|s, x: &Array| (s + (x * x).sqrt(), ()), &array(0.0f32), xs).0;
+        assert_fails(eval(&grad(total)(&xs)), &["its derivative made", "step 2 of the scan"]);
+
+        let choice =
+            |flag: bool| cond(&array(flag), |x: &Array| x.sqrt(), checkpoint(Array::log), &xs);
+        assert_fails(eval(&choice(true)), &["sqrt: it made"]);
+        assert_fails(eval(&choice(false)), &["log: it made"]);
+    });
+}
