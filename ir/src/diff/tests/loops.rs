@@ -240,7 +240,8 @@ fn a_sparse_matrix_keeps_a_sparse_cotangent() {
             matmul f64[20, 1]
             matmul row_sparse f64[20, 1]
             matmul f64[20, 20]
-    "#]].assert_eq(&outlines);
+    "#]]
+    .assert_eq(&outlines);
 }
 
 #[test]
