@@ -262,6 +262,19 @@ fn lanes_draw_what_a_loop_would() -> Result<()> {
 }
 
 #[test]
+fn a_mapped_loop_may_draw_and_branch_on_a_sparse_product() {
+    let a = csr();
+    let step =
+        |x: &Array| cond(&x.sum(..).gt(0.0), |x| -a.matmul(x), |x| x + random::uniform(3), x);
+    let (walk, x) = (|x: &Array| iterate(3, step, x), numbers([4, 3]));
+    random::seed(5);
+    let all = vmap(walk)(&x);
+    sparse::forbid_fallbacks(|| eval(&all)).unwrap();
+    random::seed(5);
+    assert_lanes(&all, walk, &x);
+}
+
+#[test]
 fn a_named_number_of_lanes_draws_distinct_numbers() -> Result<()> {
     let f = |_: &Array| stack([random::uniform(2), random::uniform(2)], 0);
     let graph = Graph::new([("y", vmap(f)(&var("x", dims!["n"], DType::F32)))])?;
