@@ -1,14 +1,15 @@
 //! Loops, branches and checkpoints.
 
 use std::panic::Location;
+use std::sync::Arc;
 
 use expect_test::expect;
 use fastrand::Rng;
 
 use super::{all, check, directions, numbers, parse, run};
 use crate::{
-    Builder, Control, DType, Graph, Node, Op, Origin, Scalar, Tensor, derivatives, interpret, jvp,
-    split, vjp,
+    Axes, Binary, Builder, Control, DType, Graph, Node, Op, Origin, Reduction, Scalar, Tensor,
+    Unary, derivatives, interpret, jvp, random, split, vjp,
 };
 
 /// Random inputs, in which every name is `n`. Integers are 1, and booleans true.
@@ -165,7 +166,7 @@ fn a_while_loop_has_forward_derivatives_only() {
     );
     let mut b = Builder::default();
     let x = b.inputs_like(&looped);
-    b.origin = Some(Origin { op: "while_loop", at: Location::caller() });
+    b.origin = Some(Origin::new("while_loop", Location::caller()));
     let y = b.inline(&looped, &x).unwrap();
     let (graph, wrt) = (b.finish(y), [true, false, false]);
 
@@ -331,7 +332,7 @@ fn a_checkpoint_around_a_body_keeps_the_carries() {
 fn shared_regions_are_differentiated_once() {
     let mut graph = parse("p = input bool[]; x = input f64[]; y = sin x; return y");
     for _ in 0..28 {
-        let (region, mut b) = (std::sync::Arc::new(graph), Builder::default());
+        let (region, mut b) = (Arc::new(graph), Builder::default());
         let x = b.inputs_like(&region);
         let op = Control::Cond([region.clone(), region]);
         let y = b.try_apply(op.into(), &[x[0], x[0], x[1]]).unwrap();
@@ -379,5 +380,59 @@ fn high_orders_through_loops_cost_a_polynomial() {
         let count = graph.outputs().len();
         let (found, expected) = (run(&low, &[x, v].concat()), run(&nested, &all_inputs));
         assert_close(&found[3 * count..4 * count], &expected[7 * count..]);
+    }
+}
+
+/// A scan of two steps whose body is `step`, perhaps in a branch or a checkpoint. Each input is
+/// fixed, sliced, or carried and nudged by the first output. Returns it with its inputs.
+fn around(step: Graph, given: &[Tensor], rng: &mut Rng) -> (Graph, Vec<Tensor>) {
+    let role =
+        |x: &Tensor| if x.dtype() == DType::F64 { rng.usize(..3) } else { 2 * rng.usize(..2) };
+    let roles: Vec<_> = given.iter().map(role).collect();
+    let mut order: Vec<_> = (0..given.len()).collect();
+    order.sort_by_key(|&i| roles[i]);
+
+    let mut b = Builder::default();
+    let mut x = step.inputs().to_vec();
+    order.iter().for_each(|&i| x[i] = b.input(given[i].ty()));
+    let (step, yes) = (Arc::new(step), b.apply(Op::Const(true.into()), &[]));
+    let y = match rng.usize(..4) {
+        0 => b.try_apply(Control::Checkpoint(step).into(), &x),
+        1 => b.try_apply(Control::Cond([step.clone(), step]).into(), &[&[yes], &x[..]].concat()),
+        _ => b.try_apply(Op::Call(step), &x),
+    }
+    .unwrap();
+    let total = b.apply(Op::Reduce(Reduction::Sum, Axes::all(b.ty(y[0]).rank())), &y[..1]);
+    let (wave, small) =
+        (b.apply(Op::Unary(Unary::Sin), &[total]), b.apply(Op::Const(1e-4.into()), &[]));
+    let nudge = b.binary(Binary::Mul, wave, small);
+    let mut next = Vec::new();
+    for &i in order.iter().filter(|&&i| roles[i] == 1) {
+        let shape = b.ty(x[i]).shape.clone();
+        let nudge = b.apply(Op::Broadcast { axes: Axes::all(shape.rank()), shape }, &[nudge]);
+        next.push(b.binary(Binary::Add, x[i], nudge));
+    }
+    let (fixed, carries) = (roles.iter().filter(|&&role| role == 0).count(), next.len());
+    let body = b.finish(next.into_iter().chain(y)).into();
+
+    let twice = |x: &Tensor| {
+        Tensor::collect(x.dtype(), &[&[2], x.sizes()].concat(), x.iter().chain(x.iter()))
+    };
+    let operand = |&i: &usize| if roles[i] == 2 { twice(&given[i]) } else { given[i].clone() };
+    let operands: Vec<_> = order.iter().map(operand).collect();
+    let mut b = Builder::default();
+    let x: Vec<_> = operands.iter().map(|x| b.input(x.ty())).collect();
+    let scan = Control::Scan { body, fixed, carries, len: 2.into(), reverse: rng.bool() };
+    let y = b.try_apply(scan.into(), &x).unwrap();
+    (b.finish(y), operands)
+}
+
+#[test]
+fn random_bodies() {
+    for seed in 0..60 {
+        let ((step, given), rng) = (random::smooth_graph(seed), &mut Rng::with_seed(seed));
+        let (graph, x) = around(step, &given, rng);
+        let wrt: Vec<_> = x.iter().map(|_| rng.u8(..4) > 0).collect();
+        check(&graph, &x, &wrt, if seed % 4 == 0 { 2 } else { 1 }, rng);
     }
 }
