@@ -125,14 +125,13 @@ fn explicit_graphs_infer_bind_run_and_export() -> Result<()> {
 }
 
 #[test]
-fn a_missing_device_is_an_error() -> Result<()> {
-    let x = ones([2]);
-    for name in ["cpu", "wgpu", "cuda"] {
-        match Device::open(name) {
-            Ok(device) => assert_near(&(x.to(&device) + 1.0), &[2.0, 2.0]),
-            Err(error) => assert!(name != "cpu" && error.to_string().contains(name)),
-        }
-    }
+fn complex_gradients_point_uphill() -> Result<()> {
+    let z = array(Complex32::new(3.0, 4.0));
+    let slope = grad(|z: &Array| (z * z.conj()).real())(&z);
+    assert_eq!(slope.item::<Complex32>()?, Complex32::new(6.0, 8.0));
+
+    let through_complex = grad(|x: &Array| (x * Complex64::new(0.0, 2.5)).imag());
+    assert_eq!(through_complex(&array(1.0f32)).item::<f32>()?, 2.5);
     Ok(())
 }
 
@@ -145,12 +144,29 @@ fn sparse_inputs_give_sparse_gradients() {
 }
 
 #[test]
-fn complex_gradients_point_uphill() -> Result<()> {
-    let z = array(Complex32::new(3.0, 4.0));
-    let slope = grad(|z: &Array| (z * z.conj()).real())(&z);
-    assert_eq!(slope.item::<Complex32>()?, Complex32::new(6.0, 8.0));
+fn transforms_compose() {
+    let x = array([1.0f32, 2.0]);
+    let cubes = |x: &Array| x.pow(3.0).sum(..);
+    assert_near(&jvp(cubes, &x, &ones([2])).1, &[15.0]);
+    assert_near(&hessian(cubes)(&x), &[6.0, 0.0, 0.0, 12.0]);
+    assert_near(&vmap(grad(cubes))(&x), &[3.0, 12.0]);
 
-    let through_complex = grad(|x: &Array| (x * Complex64::new(0.0, 2.5)).imag());
-    assert_eq!(through_complex(&array(1.0f32)).item::<f32>()?, 2.5);
+    // Orders 0 to 3 along one direction.
+    let orders = derivatives(|x: &Array| x.pow(3.0), &x, &ones([2]), 3);
+    assert_near(&stack(&orders, 0), &[1.0, 8.0, 3.0, 12.0, 6.0, 12.0, 6.0, 6.0]);
+
+    let product = |xs: &Array| scan(|p: &Array, x: &Array| (p * x, ()), &array(1.0f32), xs).0;
+    assert_near(&grad(product)(&array([2.0f32, 3.0, 4.0])), &[12.0, 8.0, 6.0]);
+}
+
+#[test]
+fn a_missing_device_is_an_error() -> Result<()> {
+    let x = ones([2]);
+    for name in ["cpu", "wgpu", "cuda"] {
+        match Device::open(name) {
+            Ok(device) => assert_near(&(x.to(&device) + 1.0), &[2.0, 2.0]),
+            Err(error) => assert!(name != "cpu" && error.to_string().contains(name)),
+        }
+    }
     Ok(())
 }
