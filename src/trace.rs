@@ -7,7 +7,9 @@ use jounce_ir::{Op, Origin, Result};
 use rustc_hash::FxHashSet;
 
 use crate::array::{Array, Lineage, Node, Source};
+use crate::cache::lock;
 use crate::nans::debugs_nans;
+use crate::record::is_recording;
 use crate::region::Region;
 use crate::tape::Tape;
 use crate::{Tree, eager};
@@ -108,6 +110,33 @@ impl Trace {
     /// does not depend on the parameters, so that captures stay differentiable from outside.
     pub(crate) fn region(&self, outputs: &[&Array]) -> Result<Region> {
         self.region_with(outputs, |_| false)
+    }
+
+    /// Like [`Self::region`], for a function that may use both `f` and derivatives of `f`.
+    ///
+    /// The calls of those derivatives hold their own copies of what `f` makes from its captures.
+    /// So a capture that one cheap op makes from others joins the region, where it is found equal
+    /// to its copies, and all that follows it has one backward pass.
+    pub(crate) fn region_with_repeats(&self, outputs: &[&Array]) -> Result<Region> {
+        let region = self.region(outputs)?;
+        let has_calls = region.graph.nodes().iter().any(|node| matches!(node.op, Op::Call(_)));
+        // A capture that was built outside `record` must not gain a history.
+        if !has_calls || is_recording() {
+            return Ok(region);
+        }
+        let captures = || region.operands[self.len()..].iter().map(|capture| &*capture.0);
+        let captured: Nodes = captures().map(address).collect();
+        let is_repeat = |node: &&Node| {
+            let is_cheap = matches!(node.source, Source::Op(_)) && !node.reaches_memory();
+            let is_captured = |x: &Array| !x.is_sparse() && captured.contains(&address(&x.0));
+            let operands = lock(&node.operands);
+            is_cheap && !operands.is_empty() && operands.iter().all(is_captured)
+        };
+        let repeats: Nodes = captures().filter(is_repeat).map(address).collect();
+        if repeats.is_empty() {
+            return Ok(region);
+        }
+        self.region_with(outputs, |node| repeats.contains(&address(node)) && !node.is_computed())
     }
 
     /// Like [`Self::region`], with the pending nodes that `is_enclosed` picks inside it.

@@ -75,7 +75,7 @@ fn value_and_gradient<X: Tree, Y: Tree>(f: impl Fn(&X) -> Y, x: &X, at: Option<O
 }
 
 fn gradient(trace: &Trace, outputs: &[&Array]) -> Result<(Vec<Array>, Vec<Array>)> {
-    let region = trace.region(outputs)?;
+    let region = trace.region_with_repeats(outputs)?;
     require_loss(outputs[0])?;
     let wrt = region.first_operands(trace.len());
     let (values, slopes) =

@@ -27,6 +27,7 @@ mod terms;
 #[cfg(test)]
 mod tests;
 mod transpose;
+mod zeros;
 
 pub(crate) use flow::DataFlow;
 pub use jacobian::{hvp, jacobian};

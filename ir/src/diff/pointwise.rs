@@ -3,10 +3,11 @@
 
 use rustc_hash::FxHashMap;
 
+use super::zeros::{is_plain, modes_agree};
 use super::{Algebra, Derivation, Tangent};
 use crate::dependence::Dependence;
 use crate::{
-    Axes, Binary, Builder, Graph, Kind, Node, Op, Origin, Reduction, Result, Shape, Unary, Value,
+    Axes, Binary, Builder, Graph, Node, Op, Origin, Reduction, Result, Shape, Unary, Value,
 };
 
 /// `(inputs..) -> (outputs.., the gradient of the sum of one output in one input)`, if forward
@@ -23,7 +24,7 @@ pub(super) fn gradient(graph: &Graph, input: usize, output: usize) -> Result<Opt
     let dependence = Dependence::new(&builder, x, |node, result| {
         builder.ty(result).dtype.is_differentiable() && node.op != Op::Detach
     });
-    if dependence.of(loss).is_none() || zeros(&builder, &dependence)[loss.index()].is_none() {
+    if dependence.of(loss).is_none() || !modes_agree(&builder, &dependence, loss) {
         return Ok(None);
     }
     let shape = builder.ty(x).shape.clone();
@@ -138,87 +139,4 @@ impl Pointwise {
             _ => slope,
         }))
     }
-}
-
-/// Why a tangent may have zeros that stand for no dependence at all.
-///
-/// Reverse mode drops whatever arrives at such a place. Forward mode would multiply the zero by
-/// later slopes, and make a NaN of an infinite one, as in `sqrt(relu(x))`.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Zeros {
-    None,
-    /// It is joined to a constant. A sum of its elements has no such zeros.
-    Joined,
-    /// It is chosen, or else a constant.
-    Masked,
-}
-
-/// The zeros of each value's tangent, unless forward mode cannot stand in for reverse mode there.
-fn zeros(graph: &Graph, dependence: &Dependence) -> Vec<Option<Zeros>> {
-    let mut known = vec![Some(Zeros::None); graph.value_count()];
-    for node in graph.nodes() {
-        for result in node.results().filter(|&result| dependence.of(result).is_some()) {
-            let is_plain = node.operands.iter().chain([&result]).all(|&x| is_plain(graph, x));
-            known[result.index()] = zeros_of(graph, dependence, node, &known).filter(|_| is_plain);
-        }
-    }
-    known
-}
-
-fn zeros_of(
-    graph: &Graph,
-    dependence: &Dependence,
-    node: &Node,
-    known: &[Option<Zeros>],
-) -> Option<Zeros> {
-    let x = &node.operands[..];
-    let given = x.iter().try_fold(Zeros::None, |most, x| Some(most.max(known[x.index()]?)))?;
-    let has_fixed = |x: &[Value]| x.iter().any(|&x| dependence.of(x).is_none());
-    let unless_zeros = |pole: Value| {
-        let pole = unguarded(graph, pole);
-        (known[pole.index()] == Some(Zeros::None)).then_some(given)
-    };
-    match node.op {
-        Op::Select if has_fixed(&x[1..]) => Some(Zeros::Masked),
-        Op::Binary(Binary::Max | Binary::Min) if has_fixed(x) => Some(Zeros::Masked),
-        Op::Concat(_) if has_fixed(x) => Some(given.max(Zeros::Joined)),
-        Op::Pad { .. } => Some(given.max(Zeros::Joined)),
-        Op::Matmul if given == Zeros::Joined => Some(Zeros::None),
-        Op::Binary(Binary::Div | Binary::Zeta) => unless_zeros(x[1]),
-        Op::Binary(Binary::Pow) => (given == Zeros::None).then_some(given),
-        Op::Unary(op) if !has_no_pole(op) => unless_zeros(x[0]),
-        Op::Broadcast { .. } | Op::Reshape(_) | Op::Permute(_) | Op::Slice { .. } => Some(given),
-        Op::Concat(_) | Op::Reduce(..) | Op::Matmul => Some(given),
-        // Loops and custom rules may differ between the modes, and lookups have sparse gradients.
-        ref op => op.is_elementwise().then_some(given),
-    }
-}
-
-/// The radius in `select(c, 1, radius)`, with which the rules keep it from zero.
-fn unguarded(graph: &Graph, value: Value) -> Value {
-    let is_one = |x: Value| graph.constant(x).is_some_and(|x| x.to::<f64>() == 1.0);
-    match graph.producer(value) {
-        Some(Node { op: Op::Select, operands, .. })
-            if is_one(operands[1])
-                && graph
-                    .producer(operands[2])
-                    .is_some_and(|x| x.op == Op::Binary(Binary::Hypot)) =>
-        {
-            operands[2]
-        }
-        _ => value,
-    }
-}
-
-/// Whether a function's slope is finite all along the real line.
-fn has_no_pole(op: Unary) -> bool {
-    use Unary::*;
-    matches!(op, Neg | Abs | Floor | Trunc | Rint | Exp | Exp2 | Expm1 | Erf | Erfc)
-        || matches!(op, Sin | Cos | Tan | Atan | Sinh | Cosh | Tanh | Asinh)
-}
-
-/// Whether a value is real and dense.
-fn is_plain(graph: &Graph, value: Value) -> bool {
-    let ty = graph.ty(value);
-    ty.dtype.kind() != Kind::Complex && !ty.storage.is_sparse()
 }

@@ -1,9 +1,9 @@
 //! Collecting like terms, which keeps repeated forward mode quadratic in the order.
 //!
-//! A sum is a chain `((t₀ ± c₁ t₁) ± c₂ t₂) ± ..` with whole coefficients, whose terms are opaque
-//! and in order of first appearance. The tangent of a product in such a chain joins it as two
-//! terms, and a term that the chain has already only changes a coefficient. So the `n`th tangent
-//! of a product is the `n + 1` terms of Leibniz's rule. Parentheses on the right are never opened.
+//! A sum is a chain `((t₀ ± c₁ t₁) ± c₂ t₂) ± ..` with whole coefficients, whose terms are opaque.
+//! The tangent of a product in such a chain joins it as two terms, and a term that the chain has
+//! already only changes a coefficient. So the `n`th tangent of a product is the `n + 1` terms of
+//! Leibniz's rule. Parentheses on the right are never opened.
 //!
 //! Sums are read back from the graph, and nothing here depends on how values are numbered. A
 //! derivative that is differentiated later, in another graph, therefore finds the tangents of
@@ -24,6 +24,12 @@ struct Term {
     value: Value,
 }
 
+impl From<Value> for Term {
+    fn from(value: Value) -> Self {
+        Self { coefficient: 1.0, value }
+    }
+}
+
 impl Term {
     fn times(self, factor: f64) -> Self {
         Self { coefficient: self.coefficient * factor, ..self }
@@ -35,24 +41,25 @@ pub(super) fn tangent(g: &mut Algebra, node: &Node, d: &[Tangent]) -> Result<Tan
     if !d.iter().flatten().chain(&node.operands).all(|&value| g.collects(value)) {
         return Ok(None);
     }
-    match (&node.op, &node.operands[..], d) {
+    let summands = match (&node.op, &node.operands[..]) {
         // Written as `da * (a + a)`, it would hide that `a' a` and `a a'` are alike.
-        (Op::Binary(Binary::Mul), &[a, b], &[Some(da), _]) if a == b => {
+        (Op::Binary(Binary::Mul), &[a, b])
+            if a == b
+                && let Some(da) = d[0] =>
+        {
             let value = g.mul(da, a)?;
-            g.append(None, Term { coefficient: 2.0, value }).map(Some)
+            return g.append(None, Term { coefficient: 2.0, value }).map(Some);
         }
-        (Op::Binary(op @ (Binary::Add | Binary::Sub)), x, _) => {
-            let signs = [1.0, if *op == Binary::Add { 1.0 } else { -1.0 }];
-            let mut total = None;
-            for ((&x, dx), sign) in x.iter().zip(d).zip(signs) {
-                for term in dx.map(|dx| g.terms_of_tangent(x, dx)).unwrap_or_default() {
-                    total = Some(g.collect_term(total, term.times(sign))?);
-                }
-            }
-            Ok(total)
+        _ => g.summands(node),
+    };
+    let mut total = None;
+    for (position, coefficient) in summands.into_iter().flatten() {
+        let Some(dx) = d[position] else { continue };
+        for term in g.terms_of_tangent(node.operands[position], dx, coefficient) {
+            total = Some(g.collect_term(total, term)?);
         }
-        _ => Ok(None),
     }
+    Ok(total)
 }
 
 impl Algebra {
@@ -60,12 +67,14 @@ impl Algebra {
     /// sums depend on their order for their storage.
     pub fn collects(&self, value: Value) -> bool {
         let ty = self.ty(value);
-        self.is_collecting && ty.dtype.kind() == Kind::Float && !ty.storage.is_sparse()
+        self.is_collecting
+            && ty.dtype.kind() == Kind::Float
+            && !ty.storage.is_sparse()
     }
 
     /// `sum + term`, in which a like term of `sum` takes `term` in.
     pub fn collect(&mut self, sum: Value, term: Value) -> Result<Value> {
-        self.collect_term(Some(sum), self.term(term))
+        self.collect_term(Some(sum), self.term(term.into()))
     }
 
     fn collect_term(&mut self, sum: Tangent, new: Term) -> Result<Value> {
@@ -77,7 +86,8 @@ impl Algebra {
     }
 
     /// The terms of `sum + new`, last first, if `sum` has one like `new`. Those before that one
-    /// stay together.
+    /// stay together. The merged term goes last, so one that a long sum gains at each step is never
+    /// far back, and the partial sums are not built again.
     fn merged(&self, sum: Value, new: Term) -> Option<Vec<Term>> {
         let (mut rest, negated) = self.unsigned(sum);
         let sign = if negated { -1.0 } else { 1.0 };
@@ -86,7 +96,7 @@ impl Algebra {
         while rest >= new.value && terms.len() < REACH {
             let (before, last) = match self.last_term(rest).filter(|_| rest != new.value) {
                 Some((before, last)) => (Some(before), last.times(sign)),
-                None => (None, self.term(rest).times(sign)),
+                None => (None, self.term(rest.into()).times(sign)),
             };
             if last.value != new.value {
                 terms.push(last);
@@ -94,7 +104,9 @@ impl Algebra {
                 continue;
             }
             let coefficient = last.coefficient + new.coefficient;
-            terms.extend((coefficient != 0.0).then_some(Term { coefficient, ..new }));
+            if coefficient != 0.0 {
+                terms.insert(0, Term { coefficient, ..new });
+            }
             terms.extend(before.map(|value| Term { coefficient: sign, value }));
             let fits = coefficient.abs() <= 4.0 * self.largest_coefficient(sum);
             return (fits && !terms.is_empty()).then_some(terms);
@@ -102,31 +114,37 @@ impl Algebra {
         None
     }
 
-    /// `sum + term`, with `sum` kept on the left if it is a chain.
-    fn append(&mut self, sum: Tangent, term: Term) -> Result<Value> {
-        let magnitude = self.number(term.coefficient.abs(), term.value);
-        let (last, minus_last) = self.mul(magnitude, term.value).map(|last| self.unsigned(last))?;
-        let minus_last = minus_last != (term.coefficient < 0.0);
-        let Some((sum, minus_sum)) = sum.map(|sum| self.unsigned(sum)) else {
-            return Ok(self.neg_if(minus_last, last));
+    /// `sum + term`, with `sum` kept on the left if it is a chain, and its sign kept outside.
+    fn append(&mut self, sum: Tangent, Term { coefficient, value }: Term) -> Result<Value> {
+        let Some((sum, negated)) = sum.map(|sum| self.unsigned(sum)) else {
+            let magnitude = self.number(coefficient.abs(), value);
+            return self.mul(magnitude, value).map(|first| self.neg_if(coefficient < 0.0, first));
         };
-        if minus_sum && !minus_last && self.last_term(sum).is_none() {
-            return self.emit(Op::Binary(Binary::Sub), &[last, sum]);
-        }
-        let op = if minus_sum == minus_last { Binary::Add } else { Binary::Sub };
-        let total = self.emit(Op::Binary(op), &[sum, last])?;
-        if minus_sum { self.zero_minus(total) } else { Ok(total) }
+        let total = match if negated { -coefficient } else { coefficient } {
+            -1.0 if negated && self.last_term(sum).is_none() => {
+                return self.emit(Op::Binary(Binary::Sub), &[value, sum]);
+            }
+            -1.0 => self.emit(Op::Binary(Binary::Sub), &[sum, value])?,
+            1.0 => self.emit(Op::Binary(Binary::Add), &[sum, value])?,
+            factor => {
+                let factor = self.number(factor, value);
+                self.emit(Op::Fma, &[value, factor, sum])?
+            }
+        };
+        if negated { self.zero_minus(total) } else { Ok(total) }
     }
 
-    /// The tangent `dx` of `x` as terms: two if `x` is a product whose factors both vary.
-    fn terms_of_tangent(&self, x: Value, dx: Value) -> SmallVec<[Term; 2]> {
+    /// A multiple of the tangent `dx` of `x`, as terms: two if `x` is a product whose factors both
+    /// vary.
+    fn terms_of_tangent(&self, x: Value, dx: Value, coefficient: f64) -> SmallVec<[Term; 2]> {
         let is_product = |op: &Op| matches!(op, Op::Binary(Binary::Mul) | Op::Matmul);
-        let whole = self.term(dx);
-        if self.operand_of(self.term(x).value, is_product).is_some()
-            && let Some((first, last)) = self.last_term(whole.value)
+        let fits = |term: &Term| term.coefficient.abs() <= self.largest_coefficient(dx);
+        let whole = self.term(Term { coefficient, value: dx });
+        if self.operand_of(self.term(x.into()).value, is_product).is_some()
+            && let Some((value, last)) = self.last_term(whole.value)
         {
-            let pair = [self.term(first), last].map(|term| term.times(whole.coefficient));
-            if pair.iter().all(|term| term.coefficient.abs() <= self.largest_coefficient(dx)) {
+            let pair = [self.term(value.into()), last].map(|term| term.times(whole.coefficient));
+            if pair.iter().all(fits) {
                 return pair.into();
             }
         }
@@ -136,19 +154,24 @@ impl Algebra {
     /// A sum as all but its last term, and that term.
     fn last_term(&self, sum: Value) -> Option<(Value, Term)> {
         let node = self.producer(sum)?;
-        let sign = match node.op {
-            Op::Binary(Binary::Add) => 1.0,
-            Op::Binary(Binary::Sub) => -1.0,
-            _ => return None,
-        };
-        let is_dense = node.operands.iter().all(|&operand| self.collects(operand));
-        is_dense.then(|| (node.operands[0], self.term(node.operands[1]).times(sign)))
+        let [(first, _), (last, coefficient)] = self.summands(node)?;
+        Some((node.operands[first], self.term(Term { coefficient, value: node.operands[last] })))
     }
 
-    /// `value` with its signs and whole factors taken out.
-    fn term(&self, value: Value) -> Term {
-        let largest = self.largest_coefficient(value);
-        let mut term = Term { coefficient: 1.0, value };
+    /// The positions and coefficients of the operands that a node adds, if it is a dense sum.
+    fn summands(&self, node: &Node) -> Option<[(usize, f64); 2]> {
+        let summands = match node.op {
+            Op::Binary(Binary::Add) => [(0, 1.0), (1, 1.0)],
+            Op::Binary(Binary::Sub) => [(0, 1.0), (1, -1.0)],
+            Op::Fma => [(2, 1.0), (0, self.whole_number(node.operands[1])?)],
+            _ => return None,
+        };
+        node.operands.iter().all(|&operand| self.collects(operand)).then_some(summands)
+    }
+
+    /// `term` with the signs and whole factors of its value moved to its coefficient.
+    fn term(&self, mut term: Term) -> Term {
+        let largest = self.largest_coefficient(term.value);
         // Scaling a negated multiple of a negation is as deep as the rules go.
         for _ in 0..4 {
             let inner = match self.unsigned(term.value) {
@@ -165,14 +188,18 @@ impl Algebra {
         term
     }
 
-    /// `value` as a product by a whole number other than zero.
+    /// `value` as a product by a whole number.
     fn multiple(&self, value: Value) -> Option<Term> {
         let node = self.producer(value).filter(|node| node.op == Op::Binary(Binary::Mul))?;
         (0..2).find_map(|side| {
-            let coefficient = self.as_number(node.operands[side])?;
-            let is_whole = coefficient != 0.0 && coefficient.fract() == 0.0;
-            is_whole.then_some(Term { coefficient, value: node.operands[1 - side] })
+            let coefficient = self.whole_number(node.operands[side])?;
+            Some(Term { coefficient, value: node.operands[1 - side] })
         })
+    }
+
+    /// The whole number other than zero that every element is, if the graph says so.
+    fn whole_number(&self, value: Value) -> Option<f64> {
+        self.as_number(value).filter(|&number| number != 0.0 && number.fract() == 0.0)
     }
 
     /// The largest coefficient that is taken out of a term. A few of them add up to a finite

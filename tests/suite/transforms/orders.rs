@@ -61,8 +61,8 @@ fn twelve_orders_match_sympy() {
         let (name, numbers) = line.split_once(' ').unwrap();
         let expected: Vec<f64> = numbers.split(' ').map(|word| word.parse().unwrap()).collect();
         let f = |x: &Array| function(name, x);
-        let (orders, last) =
-            (stack(&derivatives(f, &x, &ones_like(&x), 12), 0), nested(&f, 12, &x));
+        let (orders, last) = (stack(derivatives(f, &x, &ones_like(&x), 12), 0), nested(&f, 12, &x));
+        eval(&(orders.clone(), last.clone())).unwrap();
         assert_close(&values(&orders), &expected, name);
         assert_close(&values(&last), &expected[12..], name);
     }
@@ -74,7 +74,8 @@ fn order_sixteen_is_small() {
     let direct = derivatives(quotient, &x, &ones_like(&x), 16).remove(16);
     let by_nesting = nested(&quotient, 16, &x);
     let counts = [ops(&direct).len(), ops(&by_nesting).len()];
-    assert!(counts[0] < 1000 && counts[1] <= counts[0] + counts[0] / 10, "{counts:?}");
+    assert!(counts[0] < 1000 && counts[1] <= 2 * counts[0], "{counts:?}");
+    expect!["[455, 440]"].assert_eq(&format!("{counts:?}"));
     assert_close(&values(&by_nesting), &values(&direct), "nested");
 }
 
@@ -173,7 +174,41 @@ fn a_network_has_one_stream_for_each_derivative() {
     };
     let ops = ops(&grad(loss)(&weights));
     let products = ops.iter().filter(|op| *op == "matmul").count();
-    expect!["49 products in 340 ops"]
+    expect!["44 products in 324 ops"]
         .assert_eq(&format!("{products} products in {} ops", ops.len()));
     check_grads(loss, &weights, 1).unwrap();
+}
+
+#[test]
+fn orders_through_a_loop_grow_slowly() {
+    let (x, direction) = (array(1.25f64), array(1.0f64));
+    let power = |x: &Array| iterate(11, |p: &Array| p * x, x);
+    let last = derivatives(power, &x, &direction, 12).remove(12);
+    let dumps = jounce::dump(|| assert_eq!(values(&last), [479_001_600.0]));
+    assert!(dumps[0].graph.lines().count() < 200, "{}", dumps[0].graph);
+}
+
+#[test]
+fn explicit_and_recorded_gradients_nest_cheaply() -> Result<()> {
+    let x = array([0.375f64]).with_grad();
+    let recorded = record(|| (0..12).fold(quotient(&x), |y, _| gradients(&y, &x)));
+    assert!(ops(&recorded).len() < 400);
+
+    let mut graph = Graph::new([("x_grad", quotient(&var("x", dims!["n"], DType::F64)))])?;
+    for _ in 0..12 {
+        graph = graph.gradient("x_grad", ["x"])?;
+    }
+    assert!(graph.to_json().len() < 200_000);
+    assert_close(&values(&graph.run([("x", &x)])?["x_grad"]), &values(&recorded), "graph");
+    Ok(())
+}
+
+#[test]
+fn collecting_terms_keeps_a_long_chain_linear() {
+    let chain = |x: &Array| (0..100).fold(x.clone(), |sum, _| &sum + x + &sum * x);
+    let slope = grad(chain)(&array(-0.5f64));
+    let count = ops(&slope).len();
+    assert!(count < 1000, "{count}");
+    // The chain tends to -1, whatever `x` is.
+    assert!(values(&slope)[0].abs() < 1e-12);
 }
