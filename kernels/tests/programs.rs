@@ -1,6 +1,7 @@
 //! Compiled programs against the interpreter: on the GPU that `JOUNCE_DEVICE` names, or else on
 //! every generator that this CPU runs.
 
+mod control;
 mod large;
 mod products;
 mod routines;

@@ -6,27 +6,27 @@ use jounce_kernels::{Buffer, Device, Program, Target, emit, kernels_compiled};
 use super::{buffers, device};
 
 /// Parses a graph whose lines end in semicolons.
-fn parse(text: &str) -> Graph {
+pub fn parse(text: &str) -> Graph {
     text.replace(';', "\n").parse().unwrap_or_else(|error| panic!("{text}: {error}"))
 }
 
-fn compile(text: &str) -> Program {
+pub fn compile(text: &str) -> Program {
     Program::compile(&parse(text), device()).unwrap()
 }
 
 /// Whole numbers in `0..5`, so that sums are exact in any order.
-fn numbers(dtype: DType, sizes: &[usize], seed: u64) -> Tensor {
+pub fn numbers(dtype: DType, sizes: &[usize], seed: u64) -> Tensor {
     let mut rng = fastrand::Rng::with_seed(seed);
     let items = (0..sizes.iter().product()).map(|_: usize| Scalar::of(dtype, rng.u8(..5).into()));
     Tensor::collect(dtype, sizes, items)
 }
 
-fn list(items: &[i64]) -> Buffer {
+pub fn list(items: &[i64]) -> Buffer {
     Buffer::from_slice(items).unwrap()
 }
 
 /// The bytes of each part of some values.
-fn contents(values: &[Buffer]) -> Vec<Vec<u8>> {
+pub fn contents(values: &[Buffer]) -> Vec<Vec<u8>> {
     let parts = |value| match Buffer::parts(value) {
         [] => std::slice::from_ref(value),
         parts => parts,
@@ -35,7 +35,7 @@ fn contents(values: &[Buffer]) -> Vec<Vec<u8>> {
 }
 
 /// Runs a program on inputs that are given as their parts, and compares with the interpreter.
-fn agree(graph: &Graph, program: &Program, inputs: &[Vec<Tensor>]) {
+pub fn agree(graph: &Graph, program: &Program, inputs: &[Vec<Tensor>]) {
     let value = |parts: &Vec<Tensor>| match &buffers(parts)[..] {
         [dense] => dense.clone(),
         parts => Buffer::from_parts(parts.to_vec()).unwrap(),
@@ -144,7 +144,7 @@ const SPARSE: &str = "a = input csr f32[40,30]; b = input csr f32[40,30]; x = in
     p = mul a b; total = reduce_sum p axes=[0,1]; return y g s total";
 
 /// The parts of a csr matrix of 40 by 30 that stores about one element in so many.
-fn matrix(one_in: u32, seed: u64) -> Vec<Tensor> {
+pub fn matrix(one_in: u32, seed: u64) -> Vec<Tensor> {
     let mut rng = fastrand::Rng::with_seed(seed);
     let dense: Vec<f32> = (0..1200).map(|_| f32::from(rng.u32(..one_in) == 0)).collect();
     let convert = parse("x = input f32[40,30]; a = to_storage x storage=csr; return a");

@@ -1,3 +1,5 @@
+mod control;
+
 use expect_test::{Expect, expect};
 
 use crate::{

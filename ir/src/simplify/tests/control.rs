@@ -1,0 +1,83 @@
+use expect_test::expect;
+
+use super::check;
+use crate::{Graph, Op, simplify};
+
+#[test]
+fn constants_move_in_and_invariant_work_moves_out() {
+    check(
+        "w = input f32[3]
+         x = input f32[3]
+         xs = input f32[4,3]
+         two = const f32 2
+         twos = broadcast two shape=[4,3] axes=[0,1]
+         a b dead same ys unused = scan x w x xs twos {
+           a = input f32[3]
+           w = input f32[3]
+           dead = input f32[3]
+           x = input f32[3]
+           k = input f32[3]
+           e = exp w
+           p = mul a e
+           q = add p k
+           d = add dead x
+           return q w d x a d
+         } fixed=0 carries=3 len=4 reverse=false
+         return a b same ys",
+        expect![[r#""#]],
+    );
+}
+
+#[test]
+fn work_that_can_fault_stays_in_a_loop_that_may_not_run() {
+    let inputs = "t = input f32[3]\n i = input i64[]\n x = input f32[]";
+    let graph = format!(
+        "{inputs}\n y = while_loop t i x {{ {inputs}\n z = neg x\n c = lt x z\n return c }}\
+         {{ {inputs}\n g = gather t i batch=0\n y = add x g\n return y }}\n return y"
+    );
+    let graph = simplify(&graph.parse().unwrap());
+    assert_eq!(graph.nodes().iter().map(|node| node.op.name()).collect::<Vec<_>>(), ["while_loop"]);
+}
+
+#[test]
+fn known_conditions_and_short_loops_leave_no_region() {
+    let [sin, cos] = ["sin", "cos"].map(|f| format!("{{ x = input f32[]\n y = {f} x\n return y }}"));
+    let body = "{ x = input f32[]\n y = exp x\n return y x } fixed=0 carries=1 reverse=false";
+    check(
+        &format!(
+            "x = input f32[]\n no = const bool false\n a = cond no x {sin} {cos}
+             b bs = scan a {body} len=1\n c cs = scan b {body} len=0
+             d = while_loop c {{ x = input f32[]\n no = const bool false\n return no }} {sin}
+             e = checkpoint d {sin}\n dead = checkpoint e {cos}\n return e bs cs"
+        ),
+        expect![[r#""#]],
+    );
+}
+
+#[test]
+fn checkpoints_stay_apart_from_the_work_that_they_repeat() {
+    let sin = "{ x = input f32[]\n y = sin x\n return y }";
+    let text = format!("x = input f32[]\n a = sin x\n b = checkpoint a {sin}\n c = checkpoint x {sin}\n return b c");
+    let graph = simplify(&text.parse().unwrap());
+    let ops: Vec<_> = graph.nodes().iter().map(|node| node.op.name()).collect();
+    assert_eq!(ops, ["sin", "checkpoint", "checkpoint"]);
+}
+
+/// Each loop needs three rounds to find its live carries, so a search at each level would not end.
+#[test]
+fn deep_nests_are_pruned_in_one_sweep() {
+    let inputs = ["a", "b", "c", "d"].map(|x| format!("{x} = input f32[]\n")).concat();
+    let mut body = format!("{inputs} e = sin a\n f = sin d\n return b c e f");
+    for _ in 0..30 {
+        let attributes = "fixed=0 carries=4 len=2 reverse=false";
+        body = format!("{inputs} e f g h = scan a b c d {{ {body} }} {attributes}\n return f g e h");
+    }
+    let graph: Graph = format!("{} e", body.strip_suffix(" f g e h").unwrap()).parse().unwrap();
+    let (simplified, mut depth) = (simplify(&graph), 0);
+    let mut graph = &simplified;
+    while let Some(body) = graph.nodes().iter().map(|node| &node.op).flat_map(Op::regions).next() {
+        assert_eq!(body.inputs().len(), 3);
+        (graph, depth) = (body, depth + 1);
+    }
+    assert_eq!(depth, 30);
+}
