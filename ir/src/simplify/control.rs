@@ -52,9 +52,10 @@ impl Simplifier<'_> {
                     _ => {
                         let slices: Vec<_> = xs.iter().map(|&x| self.constant_slice(x)).collect();
                         let varying = xs.iter().zip(&slices).filter(|(_, slice)| slice.is_none());
-                        let xs: Vec<_> = varying.map(|(&x, _)| x).collect();
+                        let mut xs: Vec<_> = varying.map(|(&x, _)| x).collect();
                         let bindings = [bound(fixed, carries.len()), slices].concat();
                         let ([body], fixed) = self.enter([body], &bindings);
+                        let body = self.multiply_slabs(&body, &fixed, &mut xs, len).unwrap_or(body);
                         self.scan(&body, [&fixed, carries, &xs], len, reverse)
                     }
                 }

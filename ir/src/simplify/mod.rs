@@ -5,6 +5,7 @@ mod elementwise;
 mod loops;
 mod products;
 mod prune;
+mod slabs;
 mod slices;
 mod views;
 

@@ -272,6 +272,12 @@ mod tests {
         };
         assert_eq!(checks("i = argsort x len=8 reverse=false"), 0);
         assert_eq!(checks("i = iota len=9"), 1);
+        for (limit, count) in [(7, 0), (8, 1)] {
+            let inputs = "j = input i64[]\nzero = const 0:i64";
+            let clamp = format!("n = const {limit}:i64\nk = max j zero\ni = min k n");
+            let wrap = format!("n = const {}:i64\ni = mod j n", limit + 1);
+            assert_eq!([clamp, wrap].map(|i| checks(&format!("{inputs}\n{i}"))), [count; 2]);
+        }
         assert_eq!(checks("i = input i64[3]"), 1);
     }
 

@@ -73,7 +73,7 @@ fn the_code_does_not_grow_with_the_steps() {
 const HISTORY: &str = "t = input f32[16,4096]; is = input i64[16]
     u ys = scan t is {
       t = input f32[16,4096]; i = input i64[]
-      one = const f32 1; ones = broadcast one shape=[4096] axes=[0]
+      one = const 1:f32; ones = broadcast one [4096] axes=[0]
       u = scatter_add t i ones batch=0; y = gather u i batch=0; return u y
     } fixed=0 carries=1 len=16 reverse=false
     return u ys";
@@ -101,7 +101,7 @@ fn a_table_is_overwritten_through_branches_and_inner_loops() {
          u j = scan t i {{ {table}
            a = scatter_add t i i batch=0
            b k = scan a i {{ {table}
-             one = const i64 1; j = add i one; low = and j one; odd = cast low dtype=bool
+             one = const 1:i64; j = add i one; low = and j one; odd = cast low dtype=bool
              u = cond odd t i {{ {table}; u = scatter_add t i i batch=0; return u }} {{ {table}; return t }}
              return u j
            }} fixed=0 carries=2 len=2 reverse=false
@@ -121,11 +121,11 @@ const CSR: &str = "input csr f32[40,30]";
 fn a_loop_reads_a_sparse_matrix_and_holds_a_dense_one() {
     let inputs = format!("a = {CSR}; x = input f32[30,1]; n = input i64[]");
     let program = check(&format!(
-        "{inputs}; two = const i64 2
-         y m = while_loop a x two {{ {inputs}; zero = const i64 0; go = lt zero n; return go }} {{
-           {inputs}; t = permute a [1,0]; p = matmul a x; q = matmul t p
+        "{inputs}; two = const 2:i64
+         y m = while_loop a x two {{ {inputs}; zero = const 0:i64; go = lt zero n; return go }} {{
+           {inputs}; t = permute a [1,0]; p = matmul a x; rows = matmul t p; q = to_storage rows storage=dense
            r = scan q {{ q = input f32[30,1]; s = add q q; return s }} fixed=0 carries=1 len=2 reverse=false
-           one = const i64 1; m = sub n one; return r m
+           one = const 1:i64; m = sub n one; return r m
          }}
          return y"
     ));
@@ -143,7 +143,8 @@ fn sparse_carries_and_results_change_their_counts() {
     );
     let (graph, program) = (parse(&text), check(&text));
     let mut inputs = self::inputs(&graph);
-    inputs[2] = vec![Tensor::collect(DType::Bool, &[], [(!inputs[2][0].get(0).to::<bool>()).into()])];
+    inputs[2] =
+        vec![Tensor::collect(DType::Bool, &[], [(!inputs[2][0].get(0).to::<bool>()).into()])];
     agree(&graph, &program, &inputs);
     assert!(emit(&graph, Target::Ptx).unwrap().contains(".entry"));
 }

@@ -82,10 +82,16 @@ impl<'a> Scope<'a> {
         let (x, slice, len) = (self.pick(rank), self.pick(rank - 1), SHAPES[rank][0]);
         let (op, operands) = match self.rng.u8(..9) {
             0 => (Op::Reduce(Reduction::Sum, Axes::one(0)), vec![x]),
-            1 => (Op::Broadcast { shape: Shape::of(SHAPES[rank]), axes: Axes::one(0) }, vec![slice]),
+            1 => {
+                (Op::Broadcast { shape: Shape::of(SHAPES[rank]), axes: Axes::one(0) }, vec![slice])
+            }
             2 => (Op::Gather { batch: 0 }, vec![x, self.index(len)]),
-            3 => (Op::Scatter { batch: 0, mode: ScatterMode::Add }, vec![x, self.index(len), slice]),
-            4 => (Op::Scatter { batch: 0, mode: ScatterMode::Set }, vec![x, self.index(len), slice]),
+            3 => {
+                (Op::Scatter { batch: 0, mode: ScatterMode::Add }, vec![x, self.index(len), slice])
+            }
+            4 => {
+                (Op::Scatter { batch: 0, mode: ScatterMode::Set }, vec![x, self.index(len), slice])
+            }
             5 => {
                 let last = self.b.apply(Op::Const((len as i64 - 1).into()), &[]);
                 (Op::Slice { axis: 0, len: len.into(), step: -1 }, vec![x, last])

@@ -1,7 +1,7 @@
 use expect_test::expect;
 
-use super::check;
-use crate::{Graph, Op, simplify};
+use super::{assert_same_results, check};
+use crate::{DType, Graph, Op, Scalar, Tensor, Value, simplify};
 
 #[test]
 fn constants_move_in_and_invariant_work_moves_out() {
@@ -9,8 +9,8 @@ fn constants_move_in_and_invariant_work_moves_out() {
         "w = input f32[3]
          x = input f32[3]
          xs = input f32[4,3]
-         two = const f32 2
-         twos = broadcast two shape=[4,3] axes=[0,1]
+         two = const 2:f32
+         twos = broadcast two [4,3] axes=[0,1]
          a b dead same ys unused = scan x w x xs twos {
            a = input f32[3]
            w = input f32[3]
@@ -41,13 +41,14 @@ fn work_that_can_fault_stays_in_a_loop_that_may_not_run() {
 
 #[test]
 fn known_conditions_and_short_loops_leave_no_region() {
-    let [sin, cos] = ["sin", "cos"].map(|f| format!("{{ x = input f32[]\n y = {f} x\n return y }}"));
+    let [sin, cos] =
+        ["sin", "cos"].map(|f| format!("{{ x = input f32[]\n y = {f} x\n return y }}"));
     let body = "{ x = input f32[]\n y = exp x\n return y x } fixed=0 carries=1 reverse=false";
     check(
         &format!(
-            "x = input f32[]\n no = const bool false\n a = cond no x {sin} {cos}
+            "x = input f32[]\n no = const false:bool\n a = cond no x {sin} {cos}
              b bs = scan a {body} len=1\n c cs = scan b {body} len=0
-             d = while_loop c {{ x = input f32[]\n no = const bool false\n return no }} {sin}
+             d = while_loop c {{ x = input f32[]\n no = const false:bool\n return no }} {sin}
              e = checkpoint d {sin}\n dead = checkpoint e {cos}\n return e bs cs"
         ),
         expect![[r#""#]],
@@ -57,7 +58,9 @@ fn known_conditions_and_short_loops_leave_no_region() {
 #[test]
 fn checkpoints_stay_apart_from_the_work_that_they_repeat() {
     let sin = "{ x = input f32[]\n y = sin x\n return y }";
-    let text = format!("x = input f32[]\n a = sin x\n b = checkpoint a {sin}\n c = checkpoint x {sin}\n return b c");
+    let text = format!(
+        "x = input f32[]\n a = sin x\n b = checkpoint a {sin}\n c = checkpoint x {sin}\n return b c"
+    );
     let graph = simplify(&text.parse().unwrap());
     let ops: Vec<_> = graph.nodes().iter().map(|node| node.op.name()).collect();
     assert_eq!(ops, ["sin", "checkpoint", "checkpoint"]);
@@ -70,7 +73,8 @@ fn deep_nests_are_pruned_in_one_sweep() {
     let mut body = format!("{inputs} e = sin a\n f = sin d\n return b c e f");
     for _ in 0..30 {
         let attributes = "fixed=0 carries=4 len=2 reverse=false";
-        body = format!("{inputs} e f g h = scan a b c d {{ {body} }} {attributes}\n return f g e h");
+        body =
+            format!("{inputs} e f g h = scan a b c d {{ {body} }} {attributes}\n return f g e h");
     }
     let graph: Graph = format!("{} e", body.strip_suffix(" f g e h").unwrap()).parse().unwrap();
     let (simplified, mut depth) = (simplify(&graph), 0);
@@ -80,4 +84,28 @@ fn deep_nests_are_pruned_in_one_sweep() {
         (graph, depth) = (body, depth + 1);
     }
     assert_eq!(depth, 30);
+}
+
+#[test]
+fn slices_meet_a_fixed_matrix_in_one_product() {
+    let text = "w = input f32[32,40]\n h = input f32[1,32]\n xs = input f32[3,40]
+        g = scan w h xs {
+          w = input f32[32,40]\n h = input f32[1,32]\n x = input f32[40]
+          t = permute w [1,0]\n row = reshape x [1,40]\n a = matmul row t
+          column = reshape x [40,1]\n c = matmul w column\n b = reshape c [1,32]
+          p = matmul h w\n q = matmul p t\n s = add a b\n g = sub s q\n return g
+        } fixed=1 carries=1 len=3 reverse=true
+        return g";
+    let graph: Graph = text.parse().unwrap();
+    let simplified = simplify(&graph);
+    let products =
+        |graph: &Graph| graph.nodes().iter().filter(|node| node.op == Op::Matmul).count();
+    let body = simplified.nodes().iter().flat_map(|node| node.op.regions()).next().unwrap();
+    assert_eq!([products(&simplified), products(body)], [1, 2]);
+    let input = |&input: &Value| {
+        let sizes = graph.ty(input).shape.fixed().unwrap();
+        let numbers = (0..sizes.iter().product()).map(|i: usize| Scalar::new((i % 7) as f32));
+        Tensor::collect(DType::F32, &sizes, numbers)
+    };
+    assert_same_results(&graph, &graph.inputs().iter().map(input).collect::<Vec<_>>());
 }
