@@ -24,7 +24,22 @@ fn constants_move_in_and_invariant_work_moves_out() {
            return q w d x a d
          } fixed=0 carries=3 len=4 reverse=false
          return a b same ys",
-        expect![[r#""#]],
+        expect![[r#"
+            x0 = input f32[3]
+            x1 = input f32[3]
+            x2 = input f32[4,3]
+            v0 = exp x0
+            v1 v2 = scan v0 x1 {
+              x0 = input f32[3]
+              x1 = input f32[3]
+              v0 = const 2.0:f32
+              v1 = broadcast v0 [3] axes=[0]
+              v2 = mul x0 x1
+              v3 = add v2 v1
+              return v3 x1
+            } fixed=1 carries=1 len=4 reverse=false
+            return v1 x0 x2 v2
+        "#]],
     );
 }
 
@@ -51,7 +66,16 @@ fn known_conditions_and_short_loops_leave_no_region() {
              d = while_loop c {{ x = input f32[]\n no = const false:bool\n return no }} {sin}
              e = checkpoint d {sin}\n dead = checkpoint e {cos}\n return e bs cs"
         ),
-        expect![[r#""#]],
+        expect![[r#"
+            x0 = input f32[]
+            v0 = cos x0
+            v1 = exp v0
+            v2 = reshape v0 [1]
+            v3 = const 0.0:f32
+            v4 = broadcast v3 [0] axes=[0]
+            v5 = sin v1
+            return v5 v2 v4
+        "#]],
     );
 }
 
