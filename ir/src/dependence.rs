@@ -39,7 +39,12 @@ impl Dependence {
 }
 
 /// The axis of a node's result that lines up with an axis of its operand at `position`.
-fn destination(graph: &Graph, node: &Node, position: usize, axis: usize) -> Option<usize> {
+pub(crate) fn destination(
+    graph: &Graph,
+    node: &Node,
+    position: usize,
+    axis: usize,
+) -> Option<usize> {
     let from = &graph.ty(node.operands[position]).shape;
     match &node.op {
         op if op.is_elementwise() => Some(axis),

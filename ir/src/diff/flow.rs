@@ -129,7 +129,7 @@ impl DataFlow {
 }
 
 /// Whether an op's result has no tangent, whatever its dtype.
-fn is_flat(op: &Op) -> bool {
+pub(super) fn is_flat(op: &Op) -> bool {
     use Unary::{Floor, Rint, Trunc};
     matches!(op, Op::Detach | Op::Unary(Floor | Trunc | Rint) | Op::Binary(Binary::FloorDiv))
 }

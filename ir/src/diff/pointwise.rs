@@ -3,6 +3,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::flow::is_flat;
 use super::zeros::{is_plain, modes_agree};
 use super::{Algebra, Derivation, Tangent};
 use crate::dependence::Dependence;
@@ -22,7 +23,7 @@ pub(super) fn gradient(graph: &Graph, input: usize, output: usize) -> Result<Opt
         return Ok(None);
     }
     let dependence = Dependence::new(&builder, x, |node, result| {
-        builder.ty(result).dtype.is_differentiable() && node.op != Op::Detach
+        builder.ty(result).dtype.is_differentiable() && !is_flat(&node.op)
     });
     if dependence.of(loss).is_none() || !modes_agree(&builder, &dependence, loss) {
         return Ok(None);

@@ -67,9 +67,7 @@ impl Algebra {
     /// sums depend on their order for their storage.
     pub fn collects(&self, value: Value) -> bool {
         let ty = self.ty(value);
-        self.is_collecting
-            && ty.dtype.kind() == Kind::Float
-            && !ty.storage.is_sparse()
+        self.is_collecting && ty.dtype.kind() == Kind::Float && !ty.storage.is_sparse()
     }
 
     /// `sum + term`, in which a like term of `sum` takes `term` in.

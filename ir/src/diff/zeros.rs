@@ -1,6 +1,6 @@
 //! Where forward mode can stand in for reverse mode, with the same values at singular points.
 
-use crate::dependence::Dependence;
+use crate::dependence::{Dependence, destination};
 use crate::{Binary, Compare, Graph, Kind, Node, Op, Unary, Value};
 
 /// Why a tangent may have zeros that stand for no dependence at all.
@@ -12,10 +12,31 @@ enum Zeros {
     None,
     /// It is one where a divisor, or the base or exponent of a power, would have been zero.
     Guarded,
-    /// It is joined to a constant. A sum of its elements has no such zeros.
-    Joined,
+    /// It is joined to a constant along this axis. A product that sums over it has no such zeros.
+    Joined(usize),
     /// It is chosen, or else a constant.
     Masked,
+}
+
+impl Zeros {
+    /// Those of a value that has both kinds.
+    fn and(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Joined(a), Self::Joined(b)) if a != b => Self::Masked,
+            _ => self.max(other),
+        }
+    }
+
+    /// What the zeros of the operand at `position` are in a node's result.
+    fn through(self, graph: &Graph, node: &Node, position: usize) -> Self {
+        let Self::Joined(axis) = self else { return self };
+        match (destination(graph, node, position, axis), &node.op) {
+            (Some(axis), _) => Self::Joined(axis),
+            (None, Op::Concat(_) | Op::Pad { .. }) => self,
+            (None, Op::Matmul) => Self::None,
+            (None, _) => Self::Masked,
+        }
+    }
 }
 
 /// Whether both modes give the same derivative of `output`.
@@ -38,16 +59,17 @@ fn zeros_of(
     known: &[Option<Zeros>],
 ) -> Option<Zeros> {
     let x = &node.operands[..];
-    let given = x.iter().try_fold(Zeros::None, |most, x| Some(most.max(known[x.index()]?)))?;
+    let given = x.iter().enumerate().try_fold(Zeros::None, |all, (position, x)| {
+        Some(all.and(known[x.index()]?.through(graph, node, position)))
+    })?;
     let has_fixed = |x: &[Value]| x.iter().any(|&x| dependence.of(x).is_none());
     let unless_above = |most: Zeros, x: Value| (known[x.index()] <= Some(most)).then_some(given);
     match node.op {
-        Op::Select if is_guard(graph, x) => Some(given.max(Zeros::Guarded)),
+        Op::Select if is_guard(graph, x) => Some(given.and(Zeros::Guarded)),
         Op::Select if has_fixed(&x[1..]) => Some(Zeros::Masked),
         Op::Binary(Binary::Max | Binary::Min) if has_fixed(x) => Some(Zeros::Masked),
-        Op::Concat(_) if has_fixed(x) => Some(given.max(Zeros::Joined)),
-        Op::Pad { .. } => Some(given.max(Zeros::Joined)),
-        Op::Matmul if given == Zeros::Joined => Some(Zeros::None),
+        Op::Concat(axis) if has_fixed(x) => Some(given.and(Zeros::Joined(axis))),
+        Op::Pad { axis, .. } => Some(given.and(Zeros::Joined(axis))),
         Op::Binary(Binary::Div | Binary::Zeta) => unless_above(Zeros::Guarded, x[1]),
         Op::Binary(Binary::Pow) => {
             unless_above(Zeros::None, x[0]).and(unless_above(Zeros::Guarded, x[1]))
@@ -75,7 +97,7 @@ fn is_guard(graph: &Graph, x: &[Value]) -> bool {
 /// Whether a function's slope is finite all along the real line.
 fn has_no_pole(op: Unary) -> bool {
     use Unary::*;
-    matches!(op, Neg | Abs | Floor | Trunc | Rint | Exp | Exp2 | Expm1 | Erf | Erfc)
+    matches!(op, Neg | Abs | Exp | Exp2 | Expm1 | Erf | Erfc)
         || matches!(op, Sin | Cos | Tan | Atan | Sinh | Cosh | Tanh | Asinh)
 }
 

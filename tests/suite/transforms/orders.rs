@@ -124,7 +124,7 @@ fn coefficients_do_not_overflow_in_half_precision() {
 #[test]
 fn gradients_agree_with_reverse_mode() {
     let (square, tall) = (spread(&[3, 3]), spread(&[4, 3]));
-    let losses: [(&str, &[usize], Function); 17] = [
+    let losses: [(&str, &[usize], Function); 19] = [
         ("mean", &[3, 3], &|x| 2.0 - (x * x).sin().mean(..) * 3.0 + x.exp().sum(0).sum(..)),
         ("transposed", &[3, 3], &|x| (x.swapaxes(0, 1) * &square).sin().sum(..)),
         ("unit axes", &[3, 1, 3], &|x| {
@@ -146,6 +146,11 @@ fn gradients_agree_with_reverse_mode() {
         ("weighted sums", &[3, 3], &|x| (x.sum(0) * square.sum(1)).sum(..)),
         ("masked pole", &[3, 3], &|x| (2.0 * x.relu()).sqrt().sum(..)),
         ("joined pole", &[3, 1], &|x| concatenate([&x.exp(), &zeros_like(x)], 1).sqrt().sum(..)),
+        ("pole in a fixed row", &[1, 1], &|x| {
+            let rows = concatenate([x, &zeros_like(x)], 0).matmul(square.slice(s![..1]));
+            rows.square().sum(1).sqrt().sum(..)
+        }),
+        ("pole on a step", &[3, 3], &|x| select(x.gt(0.5), x, x.abs().floor()).sqrt().sum(..)),
     ];
     let both = losses.map(|(_, shape, loss)| {
         let x = spread(shape);
