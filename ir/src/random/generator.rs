@@ -62,6 +62,11 @@ impl Generator {
         }
     }
 
+    #[cfg(test)]
+    pub fn with_lengths_up_to(self, most: usize) -> Self {
+        Self { lengths: self.lengths.map(|len| len.min(most)), ..self }
+    }
+
     pub fn generate(mut self) -> (Graph, Vec<Tensor>) {
         let (dtype, sizes) = (self.any_dtype(), self.first_sizes());
         let first = self.fresh(dtype, &sizes).expect("the first shape is within the limit");

@@ -26,6 +26,12 @@ pub fn graph(seed: u64) -> (Graph, Vec<Tensor>) {
     Generator::new(seed, Style::Harsh).generate()
 }
 
+/// Like [`graph`], without the long axes that only kernels need, and so far quicker to make.
+#[cfg(test)]
+pub(crate) fn short_graph(seed: u64) -> (Graph, Vec<Tensor>) {
+    Generator::new(seed, Style::Harsh).with_lengths_up_to(6).generate()
+}
+
 /// A small graph with `f64` results, and inputs near which it is smooth and well-conditioned.
 pub fn smooth_graph(seed: u64) -> (Graph, Vec<Tensor>) {
     Generator::new(seed, Style::Smooth).generate()

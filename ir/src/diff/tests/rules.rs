@@ -212,7 +212,7 @@ fn random_graphs() {
 #[test]
 fn any_graph_has_valid_derivatives() {
     for seed in 0..100 {
-        let (graph, inputs) = random::graph(seed);
+        let (graph, inputs) = random::short_graph(seed);
         let (wrt, outputs) = (all(inputs.len()), run(&graph, &inputs));
         let pushed = run(&jvp(&graph, &wrt).unwrap(), &[&inputs[..], &inputs].concat());
         let pulled = run(
