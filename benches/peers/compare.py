@@ -33,7 +33,7 @@ def agree(ours: list[float], theirs: list[float]) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*")
+    parser.add_argument("names", nargs="*", help="workloads; `further` is all of further.py")
     parser.add_argument("--scale", default="1")
     parser.add_argument("--mode", default="hybridize", choices=["hybridize", "eager", "graph"])
     parser.add_argument("--peers", default=",".join(PEERS))

@@ -1,6 +1,8 @@
 """Time the workloads on one peer and print a JSON line for each.
 
 usage: peers.py {jax|jax-forward|torch-compile|torch-eager} [--scale K] [NAME...]
+
+The name `further` stands for all the workloads of further.py.
 """
 
 import argparse
@@ -12,13 +14,14 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from further import DOUBLE, FURTHER
 from workloads import WORKLOADS, Function, Tensor, Workload
 
 # Forward mode differs from "jax" only where a workload takes pointwise derivatives.
-POINTWISE = ("burgers_step", "kuramoto_step", "order6")
+POINTWISE = ("burgers_step", "kuramoto_step", "order6", "greeks")
 # torch.compile needs minutes for these: it unrolls loops, and order6 then runs 24x behind JAX.
-TOO_SLOW_TO_COMPILE = ("ode_grad", "order6")
-SHARED_NAMES = ("sqrt", "tanh", "exp", "sin", "conj")
+TOO_SLOW_TO_COMPILE = ("ode_grad", "order6", "rnn_grad", "hmm_forward")
+SHARED_NAMES = ("sqrt", "tanh", "exp", "sin", "conj", "log", "where", "stack")
 
 
 def jax_peer(forward: bool) -> SimpleNamespace:
@@ -47,6 +50,14 @@ def jax_peer(forward: bool) -> SimpleNamespace:
         log_softmax=jax.nn.log_softmax,
         concat=jnp.concatenate,
         mean=lambda x, axis: x.mean(axis, keepdims=True),
+        erf=jax.lax.erf,
+        softplus=jax.nn.softplus,
+        logsumexp=jax.nn.logsumexp,
+        one_hot=jax.nn.one_hot,
+        pad=lambda x: jnp.pad(x, 1),
+        vmap=jax.vmap,
+        scan=jax.lax.scan,
+        keep_f64=lambda keep: jax.config.update("jax_enable_x64", keep),
         grad=jax.grad,
         value_and_grad=jax.value_and_grad,
         jvp=lambda f, x, v: jax.jvp(f, (x,), (v,))[1],
@@ -72,6 +83,13 @@ def torch_peer(compiled: bool) -> SimpleNamespace:
             state = f(state)
         return state
 
+    def scan(f: Function, state: Tensor, xs: Tensor) -> tuple[Tensor, Tensor]:
+        ys = []
+        for x in xs:
+            state, y = f(state, x)
+            ys.append(y)
+        return state, None if ys[0] is None else torch.stack(ys)
+
     def compile_traced(f: Function, args: tuple[Any, ...]) -> Function:
         # torch.compile cannot take nested derivatives, so they are traced out first and
         # handed to its compiler directly, which also spares each call the guard checks.
@@ -93,6 +111,14 @@ def torch_peer(compiled: bool) -> SimpleNamespace:
         log_softmax=lambda x: torch.log_softmax(x, -1),
         concat=torch.cat,
         mean=lambda x, axis: x.mean(axis, keepdim=True),
+        erf=torch.erf,
+        softplus=torch.nn.functional.softplus,
+        logsumexp=torch.logsumexp,
+        one_hot=lambda labels, n: torch.nn.functional.one_hot(labels, n).float(),
+        pad=lambda x: torch.nn.functional.pad(x, (1, 1, 1, 1)),
+        vmap=torch.func.vmap,
+        scan=scan,
+        keep_f64=lambda keep: None,
         grad=torch.func.grad,
         value_and_grad=lambda f: lambda *xs: torch.func.grad_and_value(f)(*xs)[::-1],
         jvp=lambda f, x, v: torch.func.jvp(f, (x,), (v,))[1],
@@ -137,12 +163,16 @@ def main() -> None:
     parser.add_argument("names", nargs="*")
     options = parser.parse_intermixed_args()
     m = PEERS[options.peer]()
-    for name in options.names or WORKLOADS:
+    names = [
+        name for given in options.names for name in (FURTHER if given == "further" else [given])
+    ]
+    for name in names or WORKLOADS:
         if options.peer == "jax-forward" and name not in POINTWISE:
             continue
         if options.peer == "torch-compile" and name in TOO_SLOW_TO_COMPILE:
             continue
-        row = measure(m, WORKLOADS[name], options.scale)
+        m.keep_f64(name in DOUBLE)
+        row = measure(m, (WORKLOADS | FURTHER)[name], options.scale)
         print(json.dumps({"name": name, "peer": options.peer, **row}), flush=True)
 
 

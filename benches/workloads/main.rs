@@ -1,15 +1,19 @@
 //! Times jounce on the workloads of `benches/peers/workloads.py`.
 //!
 //! `cargo bench --bench workloads -- [--json] [--mode hybridize|eager|graph] [--scale K] [NAME...]`
+//!
+//! The name `further` stands for all those of `benches/peers/further.py`.
 
 mod data;
 mod formulas;
+mod further;
 mod measure;
 mod networks;
 mod timing;
 
 use std::process::ExitCode;
 
+use further::FURTHER;
 use measure::{Bench, Measurement, Mode};
 
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
@@ -58,6 +62,7 @@ fn parse(mut args: impl Iterator<Item = String>) -> Outcome<Options> {
                 bench.scale =
                     scale.filter(|&k| k > 0.0).ok_or("--scale takes a positive number")?;
             }
+            "further" => workloads.extend(FURTHER),
             name => workloads.push(find(name)?),
         }
     }
@@ -68,8 +73,9 @@ fn parse(mut args: impl Iterator<Item = String>) -> Outcome<Options> {
 }
 
 fn find(name: &str) -> Outcome<(&'static str, Workload)> {
-    WORKLOADS.iter().copied().find(|workload| workload.0 == name).ok_or_else(|| {
-        let names: Vec<_> = WORKLOADS.iter().map(|workload| workload.0).collect();
+    let all = || WORKLOADS.iter().chain(FURTHER);
+    all().copied().find(|workload| workload.0 == name).ok_or_else(|| {
+        let names: Vec<_> = all().map(|workload| workload.0).collect();
         format!("there is no workload or option {name}; choose from {}", names.join(", ")).into()
     })
 }

@@ -10,7 +10,7 @@ type Params = Vec<Array>;
 /// A function of columns of places and times.
 type Field<'a> = &'a dyn Fn(&Array, &Array) -> Array;
 
-fn mlp(params: &[Array], x: &Array, activation: fn(&Array) -> Array) -> Array {
+pub fn mlp(params: &[Array], x: &Array, activation: fn(&Array) -> Array) -> Array {
     let affine = |h: &Array, layer: &[Array]| h.matmul(&layer[0]) + &layer[1];
     let (hidden, last) = params.split_at(params.len() - 2);
     affine(&hidden.chunks(2).fold(x.clone(), |h, layer| activation(&affine(&h, layer))), last)
