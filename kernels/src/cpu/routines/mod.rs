@@ -25,6 +25,7 @@ use crate::layout::Layout;
 use entries::{Sparse, Vectorised};
 use lookup::Lookup;
 use matmul::Matmul;
+pub use matmul::Piece;
 use operand::{Operand, output};
 use recurrence::Recurrence;
 use sort::{Keyed, Sorting};

@@ -1,5 +1,6 @@
 //! Batched matrix products: the choice of a method, and the split over threads.
 
+mod piece;
 mod plain;
 mod product;
 #[cfg(target_arch = "x86_64")]
@@ -16,6 +17,7 @@ use super::split;
 use crate::Buffer;
 use crate::cpu::pool;
 use crate::layout::Layout;
+pub use piece::Piece;
 use product::Product;
 
 /// A batch of products, planned.

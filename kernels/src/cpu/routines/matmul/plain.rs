@@ -19,7 +19,8 @@ pub(super) unsafe fn library<T: ComplexField + Number>(product: &Product<T>) {
             let c = MatMut::from_raw_parts_mut(c.first, m, n, c.strides[0], c.strides[1]);
             (view(a, m, k), view(b, k, n), c)
         };
-        faer::linalg::matmul::matmul(c, Accum::Replace, a, b, T::ONE, Par::Seq);
+        let accum = if product.add { Accum::Add } else { Accum::Replace };
+        faer::linalg::matmul::matmul(c, accum, a, b, T::ONE, Par::Seq);
     }
 }
 
@@ -30,7 +31,12 @@ pub(super) unsafe fn looped<T: Number>(product: &Product<T>) {
     for (Product { n, k, a, b, c, .. }, i) in rows {
         // SAFETY: the caller's promise; every index is within its axis.
         unsafe {
-            let sums = Source::Repeated(T::ZERO).copy_to(0, output(c.at(i, 0), n));
+            let row = output(c.at(i, 0), n);
+            let sums = if product.add {
+                row.assume_init_mut()
+            } else {
+                Source::Repeated(T::ZERO).copy_to(0, row)
+            };
             if b.strides[1] == 1 && n > 1 {
                 for term in 0..k {
                     let (factor, row) = (*a.at(i, term), Source::Dense(dense(b.at(term, 0), n)));
@@ -39,7 +45,7 @@ pub(super) unsafe fn looped<T: Number>(product: &Product<T>) {
             } else {
                 for (j, sum) in sums.iter_mut().enumerate() {
                     let terms = (0..k).map(|term| (*a.at(i, term)).times(*b.at(term, j)));
-                    *sum = terms.fold(T::ZERO, T::plus);
+                    *sum = terms.fold(*sum, T::plus);
                 }
             }
         }

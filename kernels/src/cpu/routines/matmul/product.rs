@@ -50,6 +50,8 @@ pub(super) struct Product<T> {
     pub a: Matrix<T>,
     pub b: Matrix<T>,
     pub c: Matrix<T>,
+    /// Whether the sums are added to what `c` holds.
+    pub add: bool,
 }
 
 impl Product<()> {
@@ -75,7 +77,7 @@ impl Product<()> {
         let (a, b) =
             (matrix([rows, axis(a, 1)], next[0]), matrix([axis(b, 0), axis(b, 1)], next[1]));
         let c = matrix([(m, n as isize), (n, 1)], (m * n) as isize);
-        (Self { count: 1, m, n, k, a, b, c }, batches)
+        (Self { count: 1, m, n, k, a, b, c, add: false }, batches)
     }
 }
 
@@ -83,10 +85,10 @@ impl<T: Copy> Product<T> {
     /// The same shapes and strides at other addresses.
     #[inline(always)]
     pub fn at<U>(&self, a: *const U, b: *const U, c: *mut U) -> Product<U> {
-        let &Self { count, m, n, k, .. } = self;
+        let &Self { count, m, n, k, add, .. } = self;
         let moved = |Matrix { strides, next, .. }, first| Matrix { first, strides, next };
         let (a, b) = (moved(self.a, a.cast_mut()), moved(self.b, b.cast_mut()));
-        Product { count, m, n, k, a, b, c: moved(self.c, c) }
+        Product { count, m, n, k, a, b, c: moved(self.c, c), add }
     }
 
     #[inline(always)]

@@ -129,10 +129,10 @@ unsafe fn tiles<V: Vector>(whole: &Product<V::Element>, panel: &mut Panel<V>) {
                     strip.b = pack(&strip, panel, [strip.n.next_multiple_of(V::LANES), 1]);
                 }
                 match strip.n.div_ceil(V::LANES) {
-                    1 => tile_rows::<V, 8, 1>(&strip, term > 0),
-                    2 => tile_rows::<V, 6, 2>(&strip, term > 0),
-                    3 if V::ACROSS > 2 => tile_rows::<V, 6, 3>(&strip, term > 0),
-                    _ if V::ACROSS > 2 => tile_rows::<V, 6, 4>(&strip, term > 0),
+                    1 => tile_rows::<V, 8, 1>(&strip, whole.add || term > 0),
+                    2 => tile_rows::<V, 6, 2>(&strip, whole.add || term > 0),
+                    3 if V::ACROSS > 2 => tile_rows::<V, 6, 3>(&strip, whole.add || term > 0),
+                    _ if V::ACROSS > 2 => tile_rows::<V, 6, 4>(&strip, whole.add || term > 0),
                     _ => unreachable!("a strip is at most `ACROSS` vectors wide"),
                 }
             }
@@ -260,11 +260,11 @@ unsafe fn dots<V: Vector>(whole: &Product<V::Element>, panel: &mut Panel<V>) {
                         block.b = pack(&block, panel, [1, 0]);
                     }
                     while block.m >= 4 {
-                        dot::<V, 4, 1>(&block, term > 0);
+                        dot::<V, 4, 1>(&block, whole.add || term > 0);
                         block = block.rows(4..block.m);
                     }
                     for row in 0..block.m {
-                        dot::<V, 1, 4>(&block.rows(row..block.m), term > 0);
+                        dot::<V, 1, 4>(&block.rows(row..block.m), whole.add || term > 0);
                     }
                 }
             }
