@@ -5,8 +5,9 @@ use std::hash::Hash;
 use std::rc::Rc;
 
 use jounce_ir::{Graph, Result};
-use jounce_kernels::Device;
+use jounce_kernels::{Device, profile};
 
+use crate::array;
 use crate::cache::{Cache, Key};
 use crate::hybridize::Compiled;
 use crate::nans::Watch;
@@ -31,7 +32,8 @@ pub(crate) fn program(
     graph: impl FnOnce() -> Result<Graph>,
 ) -> Result<Rc<Compiled>> {
     let mut key = Key::default();
-    key.add(&(description, device));
+    // A profile names lines, so each needs a program of its own.
+    key.add(&(description, device, profile::is_on().then(array::current)));
     if let Some(known) = PROGRAMS.with_borrow_mut(|programs| programs.get(&key).cloned()) {
         return Ok(known);
     }

@@ -1,8 +1,9 @@
-//! Ways to look inside: counters, and dumps of the programs that run.
+//! Ways to look inside: counters, and dumps and profiles of the programs that run.
 
 use std::cell::{Cell, RefCell};
 
 use jounce_ir::{Graph, Result};
+use jounce_kernels::profile::Profile;
 use jounce_kernels::{Device, Dump, Program};
 
 /// What one thread has done since it started. See [`stats`].
@@ -61,6 +62,21 @@ pub fn dump<T>(work: impl FnOnce() -> T) -> Vec<Dump> {
     let _restore = Restore(DUMPS.replace(Some(Vec::new())));
     work();
     DUMPS.take().unwrap_or_default()
+}
+
+/// Times each kernel, routine and loop that `work` runs on this thread, through any front end, and
+/// names the lines that it came from. On a GPU a row is a whole program, and each is waited for.
+///
+/// ```
+/// # use jounce::prelude::*;
+/// let x = array([1.0f32, 2.0, 3.0]);
+/// let f = hybridize(|x: &Array| (x * x).tanh());
+/// let profile = jounce::profile(|| (0..10).try_for_each(|_| eval(&f(&x))));
+/// assert_eq!((profile.rows[0].calls, profile.rows[0].operations), (10, 60));
+/// println!("{profile}");
+/// ```
+pub fn profile<T>(work: impl FnOnce() -> T) -> Profile {
+    jounce_kernels::profile::take(|| drop(work()))
 }
 
 /// Compiles a graph with concrete shapes, for the default device unless one is given.

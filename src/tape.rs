@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use jounce_ir::{Axes, Builder, Error, Graph, Op, Origin, Result, Type, Value, Values};
-use jounce_kernels::Device;
+use jounce_kernels::{Device, profile};
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
@@ -114,7 +114,7 @@ impl Tape {
     /// `is_input` must hold for every computed node that is not tracked.
     #[inline]
     pub(crate) fn walk(&mut self, is_input: impl Fn(&Node) -> bool) -> Result<()> {
-        let names_lines = forbids_fallbacks() || debugs_nans();
+        let names_lines = forbids_fallbacks() || debugs_nans() || profile::is_on();
         while let Some(array) = self.queue.pop_front() {
             let start = self.edges.len() as u32;
             let is_input = is_input(&array.0) || !self.follow(&array.0, &is_input)?;
@@ -238,7 +238,8 @@ fn describe(step: &Step, operands: &[u32], names_lines: bool, key: &mut Key) {
     match &node.source {
         _ if step.is_input => key.add(&(0u8, &node.ty)),
         Source::Constant(_) => key.add(&(1u8, &node.ty)),
-        // A program names the line of a fault, a NaN or a forbidden fallback, so each line needs its own.
+        // A program names the line of a fault, a NaN, a forbidden fallback or a row of a profile, so
+        // each line needs its own.
         Source::Op(op) if op.can_fault() || names_lines => {
             key.add(&(6u8, op, node.origin.map(|at| (at.op.as_ptr(), std::ptr::from_ref(at.at)))));
         }

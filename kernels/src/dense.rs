@@ -12,7 +12,7 @@ use crate::fusion::{self, Plan};
 use crate::gpu::checks::Check;
 use crate::memory::{Home, Interface};
 use crate::widen::widen_halves;
-use crate::{Buffer, Buffers, Device, Dump, cpu, gpu};
+use crate::{Buffer, Buffers, Device, Dump, cpu, gpu, profile};
 
 type Inputs<'a> = SmallVec<[&'a Buffer; 32]>;
 
@@ -147,6 +147,7 @@ impl Dense {
             // SAFETY: the inputs have been checked and brought to the host. Each result is fresh,
             // or is a claimed input that the interface lets it replace.
             Code::Cpu(code) => unsafe { code.run(inputs, &results) }?,
+            Code::Gpu(code) if profile::is_on() => code.profile(inputs, &results)?,
             Code::Gpu(code) => code.run(inputs, &results)?,
         }
         // Results are numbered in the order of the outputs, so equal counts mean equal lists.

@@ -13,6 +13,7 @@ mod lanes;
 mod layout;
 mod math;
 mod memory;
+pub mod profile;
 mod program;
 mod ptx;
 mod room;

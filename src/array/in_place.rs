@@ -52,7 +52,7 @@ impl Array {
         // This also computes the live results of a gradient's call, which then lets go of `self`.
         eager::compute(operands()).map_err(|error| error.at(origin))?;
         let types: Vec<_> = operands().map(|operand| &operand.0.ty).collect();
-        let line = origin.filter(|_| op.can_fault());
+        let line = origin.filter(|_| op.can_fault() || jounce_kernels::profile::is_on());
         let program = immediate::program(&("patch", &op, &types, line), device, || {
             let mut builder = Builder::default();
             builder.origin = line;

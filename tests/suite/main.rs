@@ -10,6 +10,7 @@ mod eager;
 mod graphs;
 mod hybridize;
 mod ops;
+mod profile;
 mod random;
 mod recovery;
 mod sparse;

@@ -79,7 +79,7 @@ impl KernelStep {
         address: impl Fn(Option<usize>) -> Address,
     ) -> Result<Self> {
         let (stages, staged_bytes) = staging::plan(&mut launch);
-        let Launch { kernel, outer, bindings } = launch;
+        let Launch { kernel, outer, bindings, .. } = launch;
         let compiled = generator.compile(&kernel)?;
         let cell =
             |port: usize| bindings[port].array.map_or(1, |_| kernel.ports[port].dtype.size());

@@ -84,6 +84,11 @@ impl Looping {
         Ok(Self { name: op.name(), kind, continued })
     }
 
+    /// Whether it is one function, and has no steps of its own.
+    pub fn is_native(&self) -> bool {
+        matches!(self.kind, Kind::Native(_))
+    }
+
     pub fn kernel_count(&self) -> usize {
         match &self.kind {
             Kind::Native(_) => 1,

@@ -18,11 +18,14 @@ use super::routines::Routine;
 use crate::Buffer;
 use crate::fusion::{self, Plan};
 use crate::memory::{ALIGN, Home, Interface, Memory, Uses};
+use crate::profile::{self, Label};
 use crate::program::indented;
 
 /// The machine code of a program.
 pub struct Code {
     steps: Vec<Step>,
+    /// What each step is in a profile, unless it has steps of its own to report.
+    labels: Vec<Option<Label>>,
     /// The bytes of temporaries, and of those with the kernels' workspace after them.
     arena: usize,
     memory: usize,
@@ -110,13 +113,18 @@ impl Code {
                 Address { base: FIRST_INPUT + plan.inputs + result, offset: 0 }
             }
         };
+        let label = |(step, looping): (_, &Option<Box<Looping>>)| {
+            let is_whole = looping.as_deref().is_none_or(Looping::is_native);
+            is_whole.then(|| Label::new(step, &plan.arrays))
+        };
+        let labels = plan.steps.iter().zip(&loopings).map(label).collect();
         let steps = plan.steps.into_iter().zip(loopings);
         let steps = steps.map(|(step, looping)| Step::new(step, looping, generator, address));
         let steps = steps.collect::<Result<Vec<_>>>()?;
         let workspace = steps.iter().map(Step::workspace).max();
         let arena = arenas.first().copied().unwrap_or(0);
         let memory = arena.saturating_add(workspace.unwrap_or(0));
-        Ok((Self { steps, arena, memory }, interface))
+        Ok((Self { steps, labels, arena, memory }, interface))
     }
 
     /// Fills `results` from `inputs`.
@@ -141,11 +149,31 @@ impl Code {
     /// As for [`Self::run`], and the arena has [`Self::scratch`] bytes.
     #[inline]
     pub(super) unsafe fn run_at(&self, bases: &[usize]) -> Result<()> {
+        if profile::is_on() {
+            // SAFETY: the caller's promise.
+            return unsafe { self.profile_at(bases) };
+        }
         for step in &self.steps {
             // SAFETY: each buffer has the size that the plan gave its array. Steps write only to
             // the arena and to results, and the plan lets a result share an input's buffer only
             // once that input has been read.
             unsafe { step.run(bases, bases[ARENA] + self.arena) }?;
+        }
+        Ok(())
+    }
+
+    /// Runs the steps, and adds them to the profile.
+    ///
+    /// # Safety
+    /// As for [`Self::run_at`].
+    #[cold]
+    unsafe fn profile_at(&self, bases: &[usize]) -> Result<()> {
+        let workspace = bases[ARENA] + self.arena;
+        for (step, label) in self.steps.iter().zip(&self.labels) {
+            // SAFETY: as in `run_at`.
+            let (result, time) = profile::timed(|| unsafe { step.run(bases, workspace) });
+            label.iter().for_each(|label| label.record(time));
+            result?;
         }
         Ok(())
     }

@@ -35,7 +35,7 @@ pub struct Stage {
 /// Chooses the ports to stage, and points the kernel at their copies. Returns them with the bytes
 /// that the copies take.
 pub fn plan(launch: &mut Launch) -> (Vec<Stage>, usize) {
-    let Launch { kernel, outer, bindings } = launch;
+    let Launch { kernel, outer, bindings, .. } = launch;
     let (mut stages, mut bytes) = (Vec::new(), 0);
     let &[len] = &kernel.inner[..] else { return (stages, bytes) };
     let last = outer.len() - 1;

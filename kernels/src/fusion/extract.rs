@@ -29,7 +29,7 @@ pub fn extract(tasks: &Tasks, groups: &[Group]) -> Plan {
             let results = (result + 1..).take(*results).collect();
             return Some(Step::Control { op: op.clone(), operands, results });
         }
-        let Work::Routine(op, origin) = task.work.clone() else { return None };
+        let Work::Routine(op) = task.work.clone() else { return None };
         let operand = |view: &View| {
             (view.task().expect("routines read memory"), tasks.dtype(view), view.layout.clone())
         };
@@ -37,7 +37,7 @@ pub fn extract(tasks: &Tasks, groups: &[Group]) -> Plan {
             op,
             operands: task.operands.iter().map(operand).collect(),
             result,
-            origin,
+            origin: task.origin,
         })
     };
     Plan {
@@ -89,7 +89,8 @@ impl<'a> Writer<'a> {
         };
         let (outer, inner) = sizes.split_at(sizes.len() - inner_axes);
         let kernel = Kernel { inner: inner.into(), ..Kernel::default() };
-        let launch = Launch { kernel, outer: outer.into(), bindings: Vec::new() };
+        let launch =
+            Launch { kernel, outer: outer.into(), bindings: Vec::new(), origins: Vec::new() };
         let (values, ports, leaves) = Default::default();
         Self { tasks, stored, space, sizes, launch, values, ports, leaves }
     }
@@ -108,6 +109,7 @@ impl<'a> Writer<'a> {
 
     fn task(&mut self, id: usize) {
         let task = &self.tasks.list[id];
+        self.launch.origins.extend(task.origin);
         let args: smallvec::SmallVec<_> =
             task.operands.iter().map(|view| self.read(view)).collect();
         let value = match task.work {
@@ -166,7 +168,7 @@ impl<'a> Writer<'a> {
         let repeated = [(self.space.len / layout.elements(), 0)];
         let layout = Layout::from_axes(layout.axes().chain(repeated), layout.offset);
         let layout = layout.reshape(&self.sizes).expect("the space is cut to fit each view");
-        let Launch { kernel, outer, bindings } = &mut self.launch;
+        let Launch { kernel, outer, bindings, .. } = &mut self.launch;
         *self.ports.entry((array, dtype, layout)).or_insert_with_key(|(.., layout)| {
             let strides = layout.strides[..outer.len()].into();
             bindings.push(Binding { array, offset: layout.offset, strides });

@@ -71,6 +71,8 @@ pub struct Launch {
     pub outer: Sizes,
     /// What each port is connected to.
     pub bindings: Vec<Binding>,
+    /// The user's calls that it does the work of, for profiles. Some may be repeated.
+    pub origins: Vec<Origin>,
 }
 
 /// The part of an array that a port sees.

@@ -28,6 +28,7 @@ pub struct Task {
     pub dtype: DType,
     pub len: usize,
     pub operands: SmallVec<[View; 2]>,
+    pub origin: Option<Origin>,
 }
 
 #[derive(Clone)]
@@ -47,7 +48,7 @@ pub enum Work {
     /// A reduction of the operand.
     Reduce(Reduction, Along),
     /// An op with precompiled code.
-    Routine(Op, Option<Origin>),
+    Routine(Op),
     /// An op that owns regions. So many tasks after it are its results.
     Control(Arc<Control>, usize),
 }
@@ -141,13 +142,14 @@ impl Tasks {
 
 pub fn lower(graph: &Graph, accepts: Accepts) -> Tasks {
     let tasks = Tasks { list: Vec::new(), outputs: Vec::new() };
-    let mut lowering = Lowering { tasks, accepts, copies: FxHashMap::default() };
+    let mut lowering = Lowering { tasks, accepts, copies: FxHashMap::default(), origin: None };
     let mut views = vec![View::constant(false.into(), &[]); graph.value_count()];
     for &input in graph.inputs() {
         let ty = graph.ty(input);
         views[input.index()] = lowering.push(Work::Input, ty.dtype, &sizes(ty), smallvec![]);
     }
     for node in graph.live_nodes() {
+        lowering.origin = node.origin;
         let operands = node.operands.iter().map(|operand| views[operand.index()].clone()).collect();
         if let Op::Control(op) = &node.op {
             let control = lowering.control(op, &operands, node.results().len());
@@ -160,6 +162,7 @@ pub fn lower(graph: &Graph, accepts: Accepts) -> Tasks {
         views[node.result().index()] = lowering.node(node, graph.ty(node.result()), operands);
     }
     for output in graph.outputs() {
+        lowering.origin = graph.producer(*output).and_then(|node| node.origin);
         let whole = lowering.materialise(&views[output.index()]);
         lowering.tasks.outputs.extend(whole.task());
     }
@@ -176,6 +179,8 @@ struct Lowering {
     tasks: Tasks,
     accepts: Accepts,
     copies: FxHashMap<View, View>,
+    /// That of the node at hand.
+    origin: Option<Origin>,
 }
 
 impl Lowering {
@@ -237,7 +242,7 @@ impl Lowering {
                         *operand = self.materialise(operand);
                     }
                 }
-                self.push(Work::Routine(op.clone(), node.origin), dtype, &sizes, x)
+                self.push(Work::Routine(op.clone()), dtype, &sizes, x)
             }
         }
     }
@@ -362,7 +367,13 @@ impl Lowering {
 
     fn push(&mut self, work: Work, dtype: DType, sizes: &[usize], operands: Views) -> View {
         let layout = Layout::contiguous(sizes);
-        self.tasks.list.push(Task { work, dtype, len: layout.elements(), operands });
+        self.tasks.list.push(Task {
+            work,
+            dtype,
+            len: layout.elements(),
+            operands,
+            origin: self.origin,
+        });
         View { source: Source::Task(self.tasks.list.len() - 1), layout }
     }
 }

@@ -13,6 +13,7 @@ use crate::buffer::{Buffer, Lease};
 use crate::device::Gpu;
 use crate::fusion::{self, Launch, Plan, Step};
 use crate::memory::{self, Home, Interface, Memory, Uses};
+use crate::profile;
 use crate::widen::widen_halves;
 use crate::{ptx, stages, wgsl};
 
@@ -183,6 +184,19 @@ impl Code {
         let Lowered { commands, places, .. } = &lowered;
         let executable = (!commands.is_empty()).then(|| gpu.backend.prepare(commands, places));
         Ok((Self { gpu, executable: executable.transpose()?, lowered }, interface))
+    }
+
+    /// Runs it on an idle device and waits, to add the whole to the profile.
+    #[cold]
+    pub fn profile(&self, inputs: &[&Buffer], results: &[Buffer]) -> Result<()> {
+        let device = self.gpu.device;
+        device.wait()?;
+        let (result, time) =
+            profile::timed(|| self.run(inputs, results).and_then(|()| device.wait()));
+        if self.executable.is_some() {
+            profile::whole_plan(&self.lowered.plan, &device.to_string()).record(time);
+        }
+        result
     }
 
     /// Queues the commands that fill `results`. It waits for them only if there are indices to

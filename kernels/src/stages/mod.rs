@@ -195,8 +195,10 @@ impl Work {
         Ok(match job {
             Job::Fixed(graph) => Self::Fixed(processor.compile(graph)?.into()),
             Job::Varying(graph) => Self::Varying(Varying::new(graph, names, processor)?.into()),
-            Job::Host(action, _) => match action {
-                Action::Patch { op, table } => Self::Patch(Patch::new(&op, &table, processor)),
+            Job::Host(action, origin) => match action {
+                Action::Patch { op, table } => {
+                    Self::Patch(Patch::new(&op, &table, origin, processor))
+                }
                 Action::Require(text) => Self::Require(text),
                 Action::Nonzero(len) => Self::Nonzero { size: names.define(&len)? },
                 Action::Distinct(len, bound) => Self::Distinct { bound, size: names.define(&len)? },
@@ -211,6 +213,18 @@ impl Work {
         })
     }
 
+    /// The name of what the host computes by itself, if anything.
+    fn on_host(&self) -> Option<&'static str> {
+        match self {
+            Self::Require(_) => Some("require"),
+            Self::Nonzero { .. } => Some("nonzero"),
+            Self::Distinct { .. } => Some("distinct"),
+            Self::Ranks => Some("ranks"),
+            Self::Count { .. } => Some("read a count"),
+            _ => None,
+        }
+    }
+
     /// What it does, and its code if it has any.
     fn dump(&self) -> (String, Option<Dump>) {
         match self {
@@ -219,11 +233,6 @@ impl Work {
                 (varying.to_string(), varying.sample().ok().map(|dense| dense.dump()))
             }
             Self::Patch(patch) => (patch.to_string(), None),
-            Self::Require(_) => ("require".into(), None),
-            Self::Nonzero { .. } => ("nonzero".into(), None),
-            Self::Distinct { .. } => ("distinct".into(), None),
-            Self::Ranks => ("ranks".into(), None),
-            Self::Count { .. } => ("read a count".into(), None),
             Self::Pack => ("pack".into(), None),
             Self::Part(_) | Self::Indices { .. } => ("unpack".into(), None),
             Self::Drive(driver) => {
@@ -232,6 +241,7 @@ impl Work {
                     dumps.map(|dump| (indented(&dump.kernels), dump.code)).collect();
                 (driver.name.into(), Some(Dump { graph: String::new(), kernels, code }))
             }
+            _ => (self.on_host().expect("the host does the rest").into(), None),
         }
     }
 }

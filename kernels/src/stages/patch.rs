@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use jounce_ir::{DType, Graph, Node, Op, Result, ScatterMode, Type, Value};
+use jounce_ir::{DType, Graph, Node, Op, Origin, Result, ScatterMode, Type, Value};
 
 use super::ports::dense_places;
 use super::varying::Recent;
@@ -57,16 +57,17 @@ pub struct Patch {
     dtype: DType,
     /// The table's batches, their rows, and the elements of a row.
     sizes: [usize; 3],
+    origin: Option<Origin>,
     codes: Recent<Dense>,
 }
 
 impl Patch {
-    pub fn new(op: &Op, table: &Type, processor: Processor) -> Self {
+    pub fn new(op: &Op, table: &Type, origin: Option<Origin>, processor: Processor) -> Self {
         let &Op::Scatter { batch, mode } = op else { unreachable!("a patch is a scatter") };
         let shape = table.shape.fixed().expect("a patched table has a fixed shape");
         let [batches, row] = [&shape[..batch], &shape[batch + 1..]].map(|s| s.iter().product());
         let sizes = [batches, shape[batch], row];
-        Self { processor, mode, dtype: table.dtype, sizes, codes: Recent::new() }
+        Self { processor, mode, dtype: table.dtype, sizes, origin, codes: Recent::new() }
     }
 
     /// Returns an updated copy of the table. The indices are in range.
@@ -104,7 +105,7 @@ impl Patch {
         let bytes = |i: usize| operands[i].2.elements() * operands[i].1.size();
         let (arrays, result) = ([0, 1, 2, 0].map(bytes).into(), if in_place { 0 } else { 3 });
         let op = Op::Scatter { batch: 1, mode };
-        let steps = vec![Step::Routine { op, operands, result, origin: None }];
+        let steps = vec![Step::Routine { op, operands, result, origin: self.origin }];
         Plan { arrays, inputs: 3, steps, outputs: vec![result] }
     }
 }

@@ -6,6 +6,7 @@ use smallvec::{SmallVec, smallvec};
 use super::patch::Patch;
 use super::{Stage, Staged, Work};
 use crate::cpu::routines::entries;
+use crate::profile::{self, Call, ProfileRow};
 use crate::{Buffer, Buffers};
 
 struct Run<'a> {
@@ -50,8 +51,10 @@ impl Staged {
             Ok(())
         })?;
         run.slots.resize(self.slots, None);
+        let is_profiled = profile::is_on();
         for stage in &self.stages {
-            let results = run.stage(stage).map_err(|error| error.at(stage.origin))?;
+            let results = if is_profiled { run.profile(stage) } else { run.stage(stage) };
+            let results = results.map_err(|error| error.at(stage.origin))?;
             stage.frees.iter().for_each(|&slot| run.slots[slot] = None);
             stage.results.iter().zip(results).for_each(|(&slot, new)| run.slots[slot] = Some(new));
         }
@@ -64,6 +67,34 @@ fn filled(slots: &[Option<Buffer>], slot: usize) -> &Buffer {
 }
 
 impl<'a> Run<'a> {
+    /// Runs a stage, and adds it to the profile unless it has steps of its own to report.
+    #[cold]
+    fn profile(&mut self, stage: &'a Stage) -> Result<Buffers> {
+        let Some(name) = stage.work.on_host() else {
+            return match stage.work {
+                Work::Varying(_) | Work::Patch(_) => profile::at_any_size(|| self.stage(stage)),
+                _ => self.stage(stage),
+            };
+        };
+        let (results, time) = profile::timed(|| self.stage(stage));
+        let results = results?;
+        let len = |&slot: &usize| filled(&self.slots, slot).len();
+        let bytes = match (&stage.work, &stage.operands[..]) {
+            // A check that passes reads only its flags, or their summary.
+            (Work::Require(_), [_, flags, _] | [_, _, _, flags]) => len(flags),
+            (_, operands) => operands.iter().map(len).chain(results.iter().map(Buffer::len)).sum(),
+        };
+        let call = Call::new(ProfileRow {
+            ops: name.into(),
+            sizes: "on the host".into(),
+            origins: stage.origin.into_iter().collect(),
+            bytes: bytes as u64,
+            ..ProfileRow::default()
+        });
+        profile::at_any_size(|| call.record(time));
+        Ok(results)
+    }
+
     fn stage(&mut self, stage: &'a Stage) -> Result<Buffers> {
         if let Work::Drive(driver) = &stage.work {
             let x = stage.operands.iter().map(|&slot| filled(&self.slots, slot).clone()).collect();

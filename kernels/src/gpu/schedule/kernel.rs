@@ -59,7 +59,7 @@ fn roles(kernel: &Kernel, timing: &[Timing]) -> Vec<Role> {
 }
 
 pub fn schedule(script: &mut Script, launch: &Launch) {
-    let Launch { kernel, outer, bindings } = launch;
+    let Launch { kernel, outer, bindings, .. } = launch;
     let timing = kernel.timing();
     let mut roles = roles(kernel, &timing);
     let any = |test: fn(&Role) -> bool| roles.iter().any(test);
@@ -133,7 +133,7 @@ pub fn schedule_empty(script: &mut Script, launch: &Launch) {
             ..Kernel::default()
         };
         let bindings = vec![Binding { array, offset: 0, strides: smallvec![1] }];
-        schedule(script, &Launch { kernel, outer: smallvec![len], bindings });
+        schedule(script, &Launch { kernel, outer: smallvec![len], bindings, origins: Vec::new() });
     }
 }
 
@@ -146,7 +146,14 @@ impl Merge {
     fn new(count: usize, len: usize) -> Self {
         let inner = [len].into_iter().filter(|&len| len > 1).collect();
         let kernel = Kernel { inner, ..Kernel::default() };
-        Self { launch: Launch { kernel, outer: smallvec![count], bindings: Vec::new() } }
+        Self {
+            launch: Launch {
+                kernel,
+                outer: smallvec![count],
+                bindings: Vec::new(),
+                origins: Vec::new(),
+            },
+        }
     }
 
     /// The array to leave the partial results in, which is the result's own if there is just one.
@@ -157,7 +164,7 @@ impl Merge {
         dtype: jounce_ir::DType,
         result: usize,
     ) -> usize {
-        let Launch { kernel, outer, bindings } = &mut self.launch;
+        let Launch { kernel, outer, bindings, .. } = &mut self.launch;
         if outer[0] == 1 {
             return result;
         }
