@@ -1,6 +1,6 @@
 //! Times jounce on the workloads of `benches/peers/workloads.py`.
 //!
-//! `cargo bench --bench workloads -- [--json] [--mode hybridize|eager|graph] [--scale K] [NAME...]`
+//! `cargo bench --bench workloads -- [--json] [--profile] [--mode hybridize|eager|graph] [--scale K] [NAME...]`
 //!
 //! The name `further` stands for all those of `benches/peers/further.py`.
 
@@ -43,12 +43,13 @@ struct Options {
 }
 
 fn parse(mut args: impl Iterator<Item = String>) -> Outcome<Options> {
-    let mut bench = Bench { mode: Mode::Hybridize, scale: 1.0 };
+    let mut bench = Bench { mode: Mode::Hybridize, scale: 1.0, profile: false };
     let (mut json, mut workloads) = (false, Vec::new());
     while let Some(arg) = args.next() {
         match arg.as_str() {
             "--bench" => {} // Cargo passes it to every benchmark.
             "--json" => json = true,
+            "--profile" => bench.profile = true,
             "--mode" => {
                 bench.mode = match args.next().as_deref() {
                     Some("hybridize") => Mode::Hybridize,

@@ -8,6 +8,7 @@ use jounce::prelude::*;
 use crate::timing::median_us;
 
 const STEADY_TIME: Duration = Duration::from_secs(1);
+const PROFILED_CALLS: usize = 20;
 
 #[derive(Clone, Copy)]
 pub enum Mode {
@@ -20,6 +21,8 @@ pub struct Bench {
     pub mode: Mode,
     /// The factor on each workload's batch or element count.
     pub scale: f64,
+    /// Whether to print a profile of some steady calls to stderr.
+    pub profile: bool,
 }
 
 pub struct Measurement {
@@ -41,21 +44,43 @@ impl Bench {
         jounce::clear_caches();
         let start = Instant::now();
         match self.mode {
-            Mode::Eager => time_calls(start, || Ok(f(black_box(&inputs)))),
+            Mode::Eager => self.time_calls(start, || Ok(f(black_box(&inputs)))),
             Mode::Hybridize => {
                 let f = hybridize(f);
-                time_calls(start, || Ok(f(black_box(&inputs))))
+                self.time_calls(start, || Ok(f(black_box(&inputs))))
             }
             Mode::Graph => {
                 let bindings: Vec<_> = numbered("x").zip(inputs.leaves()).collect();
                 let graph = graph_of(f, &inputs)?;
-                time_calls(start, || {
+                self.time_calls(start, || {
                     let outputs =
                         graph.run(bindings.iter().map(|(name, x)| (name.as_str(), *x)))?;
                     Ok(outputs.iter().map(|(_, y)| y.clone()).collect::<Vec<_>>())
                 })
             }
         }
+    }
+
+    /// Times the first call from `start`, then the steady ones.
+    fn time_calls<Y: Tree>(
+        &self,
+        start: Instant,
+        call: impl Fn() -> Result<Y>,
+    ) -> Result<Measurement> {
+        let complete = || call().and_then(|outputs| eval(&outputs).map(|()| outputs));
+        let outputs = complete()?;
+        let first_ms = start.elapsed().as_secs_f64() * 1e3;
+        let total = |output: &Array| output.astype(DType::Complex128).abs().sum(..).item();
+        let check = outputs.leaves().into_iter().map(total).collect::<Result<_>>()?;
+
+        let steady_us = median_us(STEADY_TIME, complete)?;
+        if self.profile {
+            // Eager mode compiles again for its first profile, to name the right lines.
+            jounce::profile(complete);
+            let calls = || (0..PROFILED_CALLS).try_for_each(|_| complete().map(drop));
+            eprintln!("{}", jounce::profile(calls));
+        }
+        Ok(Measurement { first_ms, steady_us, check })
     }
 }
 
@@ -69,15 +94,4 @@ fn graph_of<X: Tree, Y: Tree>(f: impl Fn(&X) -> Y, inputs: &X) -> Result<Graph> 
 
 fn numbered(prefix: &str) -> impl Iterator<Item = String> {
     (0..).map(move |i| format!("{prefix}{i}"))
-}
-
-/// Times the first call from `start`, then the steady ones.
-fn time_calls<Y: Tree>(start: Instant, call: impl Fn() -> Result<Y>) -> Result<Measurement> {
-    let complete = || call().and_then(|outputs| eval(&outputs).map(|()| outputs));
-    let outputs = complete()?;
-    let first_ms = start.elapsed().as_secs_f64() * 1e3;
-    let total = |output: &Array| output.astype(DType::Complex128).abs().sum(..).item();
-    let check = outputs.leaves().into_iter().map(total).collect::<Result<_>>()?;
-
-    Ok(Measurement { first_ms, steady_us: median_us(STEADY_TIME, complete)?, check })
 }
