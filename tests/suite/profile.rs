@@ -75,6 +75,14 @@ fn a_program_that_another_line_cached_names_this_one() {
 }
 
 #[test]
+fn a_gather_counts_only_its_rows() {
+    let (table, indices) = (on_cpu(&[100, 8]), array([3i64, 1, 4]).to(&Device::CPU));
+    let (profile, line) = (profile(|| eval(&table.take(&indices, 0)).unwrap()), line!());
+    assert_eq!(counts(row(&profile, "gather")), (1, 3 * 8 + 2 * 3 * 32, 0));
+    assert_eq!(lines(row(&profile, "gather")), [(line, false)]);
+}
+
+#[test]
 fn a_native_loop_is_one_row_and_a_general_one_sums_its_steps() {
     let (body, line) = (|x: &Array| x.sin() + x, line!());
     let (small, large) = (on_cpu(&[4]), on_cpu(&[5000]));
