@@ -64,6 +64,18 @@ impl<V> Cache<V> {
         self.0.get(&key.0[..])
     }
 
+    /// Makes the entry for a key the latest, if there is one. A repeated key is not even hashed.
+    #[inline]
+    pub(crate) fn select(&mut self, key: &Key) -> bool {
+        self.0.peek_mru().is_some_and(|(latest, _)| **latest == *key.0) || self.get(key).is_some()
+    }
+
+    /// The entry that was last used or inserted.
+    #[inline]
+    pub(crate) fn latest(&self) -> Option<&V> {
+        self.0.peek_mru().map(|(_, value)| value)
+    }
+
     /// Returns the entry that had to go, so that the caller can drop it outside any lock.
     pub(crate) fn insert(&mut self, key: &Key, value: V) -> Option<V> {
         self.0.push(key.0[..].into(), value).map(|(_, old)| old)

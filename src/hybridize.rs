@@ -1,17 +1,18 @@
 //! Explicit hybridize: trace a function once per signature, and then run its program directly.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use jounce_ir::{Error, Graph, Origin, Result, Type};
 use jounce_kernels::{Buffer, Buffers, Device, Program};
 use smallvec::SmallVec;
 
 use crate::array::{Array, Source, caller};
-use crate::cache::{Cache, Key, lock};
+use crate::cache::Key;
 use crate::nans::{Watch, debugs_nans};
 use crate::placement::Placement;
 use crate::record::is_recording;
 use crate::region::Region;
+use crate::shared::{Entry, Replicate, SharedCache};
 use crate::stream::Draws;
 use crate::trace::Trace;
 use crate::transforms::closure;
@@ -127,14 +128,14 @@ fn sign(argument: &impl Tree, signature: &mut Key) {
 /// The traces of one function.
 struct Traces<Y> {
     origin: Option<Origin>,
-    cache: Mutex<Cache<Arc<Traced<Y>>>>,
+    cache: SharedCache<Traced<Y>>,
 }
 
 struct Traced<Y> {
     /// The structure of the result, with placeholders for leaves.
     result: Y,
-    body: Body,
-    drawing: Option<Box<Drawing>>,
+    body: Arc<Body>,
+    drawing: Option<Arc<Drawing>>,
 }
 
 /// What a function that makes random draws needs besides. Its last argument is their counter.
@@ -154,7 +155,7 @@ enum Body {
 
 impl<Y: Tree> Traces<Y> {
     fn new(origin: Option<Origin>) -> Self {
-        Self { origin, cache: Mutex::new(Cache::new(CAPACITY)) }
+        Self { origin, cache: SharedCache::new(CAPACITY) }
     }
 
     /// The trace for a signature, or what the function returned and the error of tracing it.
@@ -163,21 +164,30 @@ impl<Y: Tree> Traces<Y> {
         &self,
         signature: &Key,
         f: impl FnOnce(&mut Trace) -> Y,
-    ) -> Result<Arc<Traced<Y>>, (Y, Error)> {
-        if let Some(traced) = lock(&self.cache).get(signature) {
-            return Ok(traced.clone());
-        }
+    ) -> Result<Entry<'_, Traced<Y>>, (Y, Error)> {
+        self.cache.get(signature, || self.trace(f))
+    }
+
+    fn trace(&self, f: impl FnOnce(&mut Trace) -> Y) -> Result<Traced<Y>, (Y, Error)> {
         let mut trace = Trace::without_values(self.origin);
         let (y, draws) = Draws::of(&mut trace, f);
         let (outputs, fail) = (tree::leaves(&y), |error| (y.clone(), error));
         let body = Body::new(&trace, &outputs).map_err(fail)?;
         let drawing =
-            |draws| Ok(Box::new(Drawing { draws, recorded: Body::recorded(&trace, &outputs)? }));
+            |draws| Ok(Arc::new(Drawing { draws, recorded: Body::recorded(&trace, &outputs)? }));
         let drawing = draws.map(drawing).transpose().map_err(fail)?;
-        let result = tree::failed(&y, Error::new("hybridize", "a placeholder was not replaced"));
-        let traced = Arc::new(Traced { result, body, drawing });
-        let _evicted = lock(&self.cache).insert(signature, traced.clone());
-        Ok(traced)
+        Ok(Traced { result: placeholders(&y), body: body.into(), drawing })
+    }
+}
+
+fn placeholders<Y: Tree>(like: &Y) -> Y {
+    tree::failed(like, Error::new("hybridize", "a placeholder was not replaced"))
+}
+
+impl<Y: Tree> Replicate for Traced<Y> {
+    fn replicate(&self) -> Self {
+        let Self { result, body, drawing } = self;
+        Self { result: placeholders(result), body: body.clone(), drawing: drawing.clone() }
     }
 }
 

@@ -14,6 +14,7 @@ mod placement;
 mod print;
 mod record;
 mod region;
+mod shared;
 pub mod sparse;
 mod stream;
 mod tape;

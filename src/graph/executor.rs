@@ -1,7 +1,6 @@
 //! Forward and backward passes over a graph whose inputs are bound.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use jounce_ir::{Binary, Error, Op, Result, Storage, Type, split};
 
@@ -30,7 +29,7 @@ pub struct Executor {
     graph: Graph,
     inputs: Vec<Array>,
     /// The graph for the shapes and the device of `inputs`.
-    plan: Arc<Plan>,
+    plan: Plan,
     /// The gradients that were asked for, by the position of their input.
     gradients: BTreeMap<usize, Gradient>,
     passes: Option<Passes>,
@@ -61,7 +60,7 @@ struct Passes {
 impl Executor {
     pub(super) fn new(graph: &Graph, inputs: &[&Array]) -> Result<Self> {
         let inputs = inputs.iter().copied().map(bound).collect::<Result<Vec<_>>>()?;
-        let plan = graph.plan(&inputs.iter().collect::<Vec<_>>())?;
+        let plan = graph.plan(&inputs.iter().collect::<Vec<_>>())?.clone();
         Ok(Self {
             graph: graph.clone(),
             inputs,
@@ -153,7 +152,7 @@ impl Executor {
         if array.placement() != self.inputs[position].placement() {
             let mut inputs: Vec<_> = self.inputs.iter().collect();
             inputs[position] = &array;
-            let plan = self.graph.plan(&inputs)?;
+            let plan = self.graph.plan(&inputs)?.clone();
             if plan.placement.device != self.plan.placement.device {
                 // The totals so far follow their consumer to the new device.
                 for total in self.gradients.values_mut().flat_map(|gradient| &mut gradient.total) {
@@ -176,8 +175,7 @@ impl Executor {
     fn run_forward(&mut self) -> Result<Outputs> {
         let names = &self.graph.0.outputs;
         if self.gradients.is_empty() {
-            let outputs = self.graph.apply(&self.inputs.iter().collect::<Vec<_>>())?;
-            return Ok(Outputs::new(names, outputs));
+            return self.graph.apply(&self.inputs.iter().collect::<Vec<_>>());
         }
         let passes = match &self.passes {
             Some(passes) => passes,

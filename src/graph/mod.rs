@@ -8,7 +8,7 @@ mod var;
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use jounce_ir::{Builder, Error, Model, Op, Result, Shape, Sizes, Sparse, Storage, Type};
 use jounce_kernels::{Device, Target};
@@ -18,10 +18,11 @@ pub use named::{Outputs, Shapes};
 pub use var::{sparse_var, var};
 
 use crate::array::{Array, caller};
-use crate::cache::{Cache, Key, lock};
+use crate::cache::Key;
 use crate::hybridize::{CAPACITY, Compiled, needs_history};
 use crate::placement::{Placement, common_device};
 use crate::region::Derivative;
+use crate::shared::{Entry, Replicate, SharedCache};
 use crate::stream;
 use crate::tree::Leaves;
 use named::Names;
@@ -53,14 +54,23 @@ struct Inner {
     /// Where it runs when no input is placed.
     device: Option<Device>,
     outputs: Names,
-    plans: Mutex<Cache<Arc<Plan>>>,
+    plans: SharedCache<Plan>,
 }
 
 /// The graph for one set of input shapes, on one device.
+#[derive(Clone)]
 struct Plan {
     placement: Placement,
     ir: Arc<jounce_ir::Graph>,
-    compiled: OnceLock<Compiled>,
+    compiled: Arc<OnceLock<Compiled>>,
+    /// The names of the outputs, which every result holds on to.
+    outputs: Names,
+}
+
+impl Replicate for Plan {
+    fn replicate(&self) -> Self {
+        Self { outputs: self.outputs.replicate(), ..self.clone() }
+    }
 }
 
 impl Graph {
@@ -90,7 +100,7 @@ impl Graph {
             constants,
             device,
             outputs: Names::new("output", outputs)?,
-            plans: Mutex::new(Cache::new(CAPACITY)),
+            plans: SharedCache::new(CAPACITY),
         })))
     }
 
@@ -167,12 +177,13 @@ impl Graph {
         inputs: impl IntoIterator<Item = (&'a str, &'a Array)>,
     ) -> Result<Outputs> {
         let origin = caller("run");
-        let arrays = self.0.inputs.arrange_all(inputs).and_then(|inputs| self.apply(&inputs));
-        Ok(Outputs::new(&self.0.outputs, arrays.map_err(|error| error.at(origin))?))
+        let mut arranged = Leaves::new();
+        let outputs = self.0.inputs.arrange_all(inputs, &mut arranged);
+        outputs.and_then(|()| self.apply(&arranged)).map_err(|error| error.at(origin))
     }
 
     #[inline]
-    fn apply(&self, inputs: &[&Array]) -> Result<named::Arrays> {
+    fn apply(&self, inputs: &[&Array]) -> Result<Outputs> {
         let plan = self.plan(inputs)?;
         match self.counter()? {
             None => self.apply_plan(&plan, inputs),
@@ -187,10 +198,13 @@ impl Graph {
     }
 
     #[inline]
-    fn apply_plan(&self, plan: &Plan, inputs: &[&Array]) -> Result<named::Arrays> {
+    fn apply_plan(&self, plan: &Plan, inputs: &[&Array]) -> Result<Outputs> {
         if inputs.iter().any(|input| needs_history(input)) {
             let operands = self.operands(inputs.iter().copied());
-            return Ok(Array::call(&plan.ir, &operands, &plan.placement)?.into());
+            return Ok(Outputs::new(
+                &plan.outputs,
+                Array::call(&plan.ir, &operands, &plan.placement)?,
+            ));
         }
         let compiled = match plan.compiled.get() {
             Some(compiled) => compiled,
@@ -199,7 +213,7 @@ impl Graph {
                 plan.compiled.get_or_init(|| compiled)
             }
         };
-        Ok(compiled.run(inputs)?.collect())
+        Ok(Outputs::new(&plan.outputs, compiled.run(inputs)?))
     }
 
     fn operands<'a>(&'a self, inputs: impl IntoIterator<Item = &'a Array>) -> Leaves<'a> {
@@ -207,20 +221,17 @@ impl Graph {
     }
 
     #[inline]
-    fn plan(&self, inputs: &[&Array]) -> Result<Arc<Plan>> {
+    fn plan(&self, inputs: &[&Array]) -> Result<Entry<'_, Plan>> {
         let mut key = Key::default();
         for input in inputs {
             key.add(input.ty()?);
         }
         let device = common_device(inputs.iter().copied())?.or(self.0.device);
         key.add(&device);
-        if let Some(plan) = lock(&self.0.plans).get(&key) {
-            return Ok(plan.clone());
-        }
-        let (ir, placement) = (self.specialize(inputs)?, Placement::on(device));
-        let plan = Arc::new(Plan { ir, placement, compiled: OnceLock::new() });
-        let _evicted = lock(&self.0.plans).insert(&key, plan.clone());
-        Ok(plan)
+        self.0.plans.get(&key, || {
+            let (ir, placement) = (self.specialize(inputs)?, Placement::on(device));
+            Ok(Plan { ir, placement, compiled: Arc::default(), outputs: self.0.outputs.clone() })
+        })
     }
 
     fn specialize(&self, inputs: &[&Array]) -> Result<Arc<jounce_ir::Graph>> {
@@ -254,8 +265,9 @@ impl Graph {
         inputs: impl IntoIterator<Item = (&'a str, &'a Array)>,
     ) -> Result<Executor> {
         let origin = caller("bind");
-        let inputs = self.0.inputs.arrange_all(inputs);
-        inputs.and_then(|inputs| Executor::new(self, &inputs)).map_err(|error| error.at(origin))
+        let mut arranged = Leaves::new();
+        let inputs = self.0.inputs.arrange_all(inputs, &mut arranged);
+        inputs.and_then(|()| Executor::new(self, &arranged)).map_err(|error| error.at(origin))
     }
 
     /// The graph of the gradient of the sum of `output`. It has the same inputs, and for each

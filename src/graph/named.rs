@@ -1,39 +1,47 @@
 //! Looking things up by the names of a graph's inputs and outputs.
 
-use std::collections::BTreeSet;
+use std::hash::Hasher;
 use std::ops::{Deref, Index};
 use std::sync::Arc;
 
 use jounce_ir::{Error, Result, Shape, Storage, Type};
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::Array;
-use crate::tree::Leaves;
+use crate::shared::Replicate;
+use crate::tree::{Leaves, Tree};
 
-pub(super) type Arrays = SmallVec<[Array; 4]>;
+type Arrays = SmallVec<[Array; 4]>;
 
 /// Distinct names, in order.
 #[derive(Clone)]
-pub(super) struct Names {
+pub(super) struct Names(Arc<List>);
+
+#[derive(Clone)]
+struct List {
     /// What they are names of, for errors.
     role: &'static str,
-    names: Arc<[String]>,
+    names: Vec<String>,
+    positions: FxHashMap<String, usize>,
 }
 
 impl Names {
     pub(super) fn new(role: &'static str, names: Vec<String>) -> Result<Self> {
-        let mut seen = BTreeSet::new();
-        if let Some(name) = names.iter().find(|name| !seen.insert(*name)) {
-            return Err(Error::new("graph", format!("there is more than one {role} {name:?}")));
+        let mut positions = FxHashMap::default();
+        for (position, name) in names.iter().enumerate() {
+            if positions.insert(name.clone(), position).is_some() {
+                return Err(Error::new("graph", format!("there is more than one {role} {name:?}")));
+            }
         }
-        Ok(Self { role, names: names.into() })
+        Ok(Self(Arc::new(List { role, names, positions })))
     }
 
     #[inline]
     pub(super) fn position(&self, name: &str) -> Result<usize> {
-        let Self { role, names } = self;
+        let List { role, names, positions } = &*self.0;
         let unknown = || Error::new("graph", format!("there is no {role} {name:?} in {names:?}"));
-        names.iter().position(|known| known == name).ok_or_else(unknown)
+        positions.get(name).copied().ok_or_else(unknown)
     }
 
     pub(super) fn flagged(&self, flags: &[bool]) -> impl Iterator<Item = &String> {
@@ -47,30 +55,40 @@ impl Names {
         items: impl IntoIterator<Item = (&'a str, T)>,
     ) -> Result<SmallVec<[Option<T>; 8]>> {
         let mut places = SmallVec::from_elem(None, self.len());
-        for (turn, (name, item)) in items.into_iter().enumerate() {
-            // Names usually come in order, which makes the whole lookup linear.
-            let in_order = self.get(turn).is_some_and(|expected| expected == name);
-            let position = if in_order { turn } else { self.position(name)? };
-            if Option::replace(&mut places[position], item).is_some() {
-                let cause = format!("the {} {name:?} is given twice", self.role);
+        for (name, item) in items {
+            if Option::replace(&mut places[self.position(name)?], item).is_some() {
+                let cause = format!("the {} {name:?} is given twice", self.0.role);
                 return Err(Error::new("graph", cause));
             }
         }
         Ok(places)
     }
 
-    /// Like [`Self::arrange`], but every name must have an array.
+    /// Like [`Self::arrange`], into an empty list, but every name must have an array.
     #[inline]
     pub(super) fn arrange_all<'a>(
         &self,
         arrays: impl IntoIterator<Item = (&'a str, &'a Array)>,
-    ) -> Result<Leaves<'a>> {
-        let mut all = Leaves::new();
-        for (name, &array) in self.iter().zip(&self.arrange(arrays)?) {
-            let missing = || Error::new("graph", format!("the {} {name:?} is missing", self.role));
+        all: &mut Leaves<'a>,
+    ) -> Result<()> {
+        let mut arrays = arrays.into_iter().peekable();
+        while let Some((_, array)) =
+            arrays.next_if(|(name, _)| self.get(all.len()).is_some_and(|next| next == name))
+        {
+            all.push(array);
+        }
+        if all.len() == self.len() && arrays.peek().is_none() {
+            return Ok(());
+        }
+        let out_of_order: Vec<_> = arrays.collect();
+        let in_order = self.iter().map(String::as_str).zip(all.drain(..));
+        let places = self.arrange(in_order.chain(out_of_order))?;
+        for (name, &array) in self.iter().zip(&places) {
+            let missing =
+                || Error::new("graph", format!("the {} {name:?} is missing", self.0.role));
             all.push(array.ok_or_else(missing)?);
         }
-        Ok(all)
+        Ok(())
     }
 }
 
@@ -78,7 +96,13 @@ impl Deref for Names {
     type Target = [String];
 
     fn deref(&self) -> &[String] {
-        &self.names
+        &self.0.names
+    }
+}
+
+impl Replicate for Names {
+    fn replicate(&self) -> Self {
+        Self(Arc::new(List::clone(&self.0)))
     }
 }
 
@@ -90,8 +114,11 @@ pub struct Outputs {
 }
 
 impl Outputs {
-    pub(super) fn new(names: &Names, arrays: impl Into<Arrays>) -> Self {
-        Self { names: names.clone(), arrays: arrays.into() }
+    #[inline]
+    pub(super) fn new(names: &Names, arrays: impl IntoIterator<Item = Array>) -> Self {
+        let mut outputs = Self { names: names.clone(), arrays: Arrays::new() };
+        arrays.into_iter().for_each(|array| outputs.arrays.push(array));
+        outputs
     }
 
     /// The array with this name, or an error that lists the names.
@@ -112,6 +139,21 @@ impl Index<&str> for Outputs {
     #[track_caller]
     fn index(&self, name: &str) -> &Array {
         crate::array::or_panic(self.get(name))
+    }
+}
+
+/// The leaves are the arrays, in the graph's order.
+impl Tree for Outputs {
+    fn visit<'a>(&'a self, visit: &mut impl FnMut(&'a Array)) {
+        self.arrays.iter().for_each(visit);
+    }
+
+    fn visit_mut(&mut self, visit: &mut impl FnMut(&mut Array)) {
+        self.arrays.iter_mut().for_each(visit);
+    }
+
+    fn describe(&self, structure: &mut impl Hasher) {
+        self.names.0.names.describe(structure);
     }
 }
 

@@ -265,3 +265,16 @@ fn each_use_of_a_graph_has_its_own_names() -> Result<()> {
     assert_fails(outer.run([("x", &x), ("z", &ones([3]))]), &["must be equal"]);
     Ok(())
 }
+
+#[test]
+fn inputs_come_in_any_order_and_outputs_are_a_tree() {
+    let [a, b, c] = ["a", "b", "c"].map(|name| var(name, dims![], DType::F32));
+    let graph = Graph::new([("y", &a - &b * &c), ("z", a + b)]).unwrap();
+    let [a, b, c] = [7.0f32, 2.0, 3.0].map(array);
+    let outputs = graph.run([("a", &a), ("c", &c), ("b", &b)]).unwrap();
+    let doubled = outputs.map(|output| output * 2.0);
+    eval(&doubled).unwrap();
+    assert_eq!((values(&doubled["y"]), values(&doubled["z"])), (vec![2.0], vec![18.0]));
+    let twice = graph.run([("a", &a), ("b", &b), ("c", &c), ("b", &b)]).unwrap_err();
+    assert_eq!(twice.cause, "the input \"b\" is given twice");
+}
