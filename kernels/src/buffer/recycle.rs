@@ -1,6 +1,7 @@
 //! Where free blocks wait, so that a loop in its steady state asks the system for nothing.
 //!
-//! Small blocks wait with the thread that freed them, and large ones in one shared pool.
+//! Small blocks wait with the thread that freed them, and so do the last few of middling size. All
+//! others wait in one shared pool.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
@@ -16,6 +17,11 @@ const SHELVES: usize = shelf(LARGEST_SMALL) + 1;
 /// The most blocks of one small capacity that a thread keeps.
 const SHELF_DEPTH: usize = 32;
 
+/// Filling a block up to this size takes so little time that callers would queue for the pool.
+const LARGEST_RECENT: usize = 256 << 10;
+/// The most such blocks that a thread keeps.
+const MOST_RECENT: usize = 8;
+
 /// A pool keeps up to twice the most bytes that were ever in use, within these bounds on the host.
 const IDLE_BYTES: (usize, usize) = (32 << 20, 4 << 30);
 /// A large block that has waited this long goes back to the system when the pool is next used.
@@ -24,6 +30,29 @@ const PATIENCE: Duration = Duration::from_secs(2);
 thread_local! {
     static SMALL: RefCell<[Vec<Block>; SHELVES]> =
         const { RefCell::new([const { Vec::new() }; SHELVES]) };
+    static RECENT: RefCell<Recent> = const { RefCell::new(Recent(VecDeque::new())) };
+}
+
+/// Blocks of the shared pool that a thread has freed, oldest first. The pool counts them as in use.
+struct Recent(VecDeque<Block>);
+
+impl Recent {
+    fn take(&mut self, capacity: usize) -> Option<Block> {
+        self.0.remove(self.0.iter().rposition(|block| block.header().capacity == capacity)?)
+    }
+
+    fn give(&mut self, block: Block) {
+        if self.0.len() == MOST_RECENT {
+            self.0.drain(..1).for_each(give_to_pool);
+        }
+        self.0.push_back(block);
+    }
+}
+
+impl Drop for Recent {
+    fn drop(&mut self) {
+        self.0.drain(..).for_each(give_to_pool);
+    }
 }
 
 static LARGE: Mutex<Pool<Block>> = Mutex::new(Pool::new(IDLE_BYTES.1));
@@ -66,10 +95,19 @@ pub(super) fn size_class(len: usize) -> Option<usize> {
 
 fn take_large(len: usize) -> Option<Block> {
     let capacity = size_class(len)?;
-    pool().take(capacity, || Block::new(capacity).ok_or(())).ok()
+    let recent = RECENT.try_with(|recent| recent.borrow_mut().take(capacity)).ok().flatten();
+    recent.or_else(|| pool().take(capacity, || Block::new(capacity).ok_or(())).ok())
 }
 
 fn give_large(block: Block) {
+    // On a thread that is ending, the list may be gone.
+    if block.header().capacity <= LARGEST_RECENT && RECENT.try_with(|_| ()).is_ok() {
+        return RECENT.with_borrow_mut(|recent| recent.give(block));
+    }
+    give_to_pool(block);
+}
+
+fn give_to_pool(block: Block) {
     let capacity = block.header().capacity;
     pool().give(block, capacity, Instant::now());
 }
@@ -151,6 +189,15 @@ mod tests {
         assert_eq!(pool.take(512, only_one), Err("full"));
         pool.give(first, 256, Instant::now());
         assert!(pool.take(512, only_one).is_ok());
+    }
+
+    #[test]
+    fn a_thread_keeps_only_its_last_few_blocks_of_middling_size() {
+        let blocks: Vec<_> = (0..2 * MOST_RECENT).map(|_| take(LARGEST_RECENT).unwrap()).collect();
+        let last = blocks[blocks.len() - 1].data();
+        blocks.into_iter().for_each(give);
+        assert_eq!(RECENT.with_borrow(|recent| recent.0.len()), MOST_RECENT);
+        assert_eq!(take(LARGEST_RECENT).unwrap().data(), last);
     }
 
     #[test]

@@ -10,7 +10,7 @@ use std::any::Any;
 use std::num::NonZero;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicPtr};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
@@ -48,8 +48,19 @@ pub fn run(parts: usize, job: &(dyn Fn(usize) + Sync)) {
 struct Pool {
     /// Whether a job holds the workers. A second job runs on its caller alone.
     busy: AtomicBool,
+    /// The jobs that are running, with the workers or without.
+    jobs: AtomicUsize,
     /// The mailbox of worker `i`, which is thread `i + 1` of a job.
     slots: Box<[Slot]>,
+}
+
+/// Counts a job until it returns or unwinds.
+struct Running<'a>(&'a AtomicUsize);
+
+impl Drop for Running<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
+    }
 }
 
 /// A mailbox on cache lines of its own. It goes from empty to holding a job, to `CLAIMED`, and
@@ -86,12 +97,15 @@ impl Job<'_> {
 impl Pool {
     fn leak(threads: usize) -> &'static Self {
         let slots = (1..threads).map(|_| Slot::default()).collect();
-        Box::leak(Box::new(Self { busy: AtomicBool::new(false), slots }))
+        Box::leak(Box::new(Self { busy: AtomicBool::new(false), jobs: AtomicUsize::new(0), slots }))
     }
 
     fn run(&'static self, parts: usize, run: &(dyn Fn(usize) + Sync)) {
-        let shares = parts.min(self.slots.len() + 1);
-        if shares <= 1 || self.busy.swap(true, Acquire) {
+        let threads = self.slots.len() + 1;
+        let (shares, others) = (parts.min(threads), self.jobs.fetch_add(1, Relaxed));
+        let _running = Running(&self.jobs);
+        // Once callers have half the cores, a worker would mostly take turns with one of them.
+        if shares <= 1 || 2 * others >= threads || self.busy.swap(true, Acquire) {
             return (0..parts).for_each(run);
         }
         let job = Job { run, parts, shares, panic: Mutex::new(None) };
@@ -190,8 +204,6 @@ fn spin_until(ready: impl Fn() -> bool, now_and_then: fn()) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::atomic::AtomicUsize;
-
     use super::*;
 
     fn assert_runs_each_part_once(pool: &'static Pool, parts: usize) {
