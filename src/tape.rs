@@ -67,7 +67,7 @@ impl Tape {
         result
     }
 
-    fn clear(&mut self) {
+    pub(crate) fn clear(&mut self) {
         self.steps.clear();
         self.key.clear();
         self.outputs.clear();
@@ -222,9 +222,10 @@ impl Tape {
         }
         for position in self.topological_order() {
             if values[position].is_empty() {
-                let operands: Values =
-                    self.operands(position).flat_map(|p| values[p].iter().copied()).collect();
-                values[position] = emit(&mut builder, &self.steps[position].array.0, &operands)?;
+                let node = &self.steps[position].array.0;
+                let index = if let Source::Result(index) = node.source { index } else { 0 };
+                let operands: Values = self.operands(position).map(|p| values[p][index]).collect();
+                values[position] = emit(&mut builder, node, &operands)?;
             }
         }
         Ok(builder.finish(self.outputs.iter().map(|&position| values[position as usize][0])))
@@ -252,15 +253,16 @@ fn describe(step: &Step, operands: &[u32], names_lines: bool, key: &mut Key) {
     operands.iter().for_each(|operand| key.add(operand));
 }
 
-/// Adds a node to a graph. The operands of a call's result are all the results of that call.
+/// Adds a node to a graph. The operand of a call's result is that result itself.
 fn emit(builder: &mut Builder, node: &Node, operands: &[Value]) -> Result<Values> {
     builder.origin = node.origin;
     match &node.source {
         Source::Constant(value) => Ok(smallvec![builder.full(*value, &node.ty.shape)]),
         Source::Op(op) => builder.try_apply(op.clone(), operands),
         Source::Call { region, .. } => builder.try_apply(Op::Call(region.clone()), operands),
-        Source::Result(index) => Ok(smallvec![operands[*index]]),
-        Source::Placed | Source::Leaf(..) | Source::Parameter { .. } => Ok(operands.into()),
+        Source::Result(_) | Source::Placed | Source::Leaf(..) | Source::Parameter { .. } => {
+            Ok(operands.into())
+        }
         Source::Data | Source::Counter { .. } | Source::Variable { .. } | Source::Failed(_) => {
             unreachable!("a walk ends or fails at a node that nothing computes")
         }

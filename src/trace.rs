@@ -207,20 +207,28 @@ pub(crate) fn close(
             }
         })
     };
-    let sampled = Tape::with(|tape| walk(tape, &Nodes::default()).map(|()| only_sampled(tape)))?;
-    let invariant = Tape::with(|tape| -> Result<Vec<Array>> {
-        walk(tape, &sampled)?;
+    // Most graphs have nothing sampled and nothing invariant, and are walked once.
+    Tape::with(|tape| {
+        walk(tape, &Nodes::default())?;
+        let sampled = only_sampled(tape);
+        if !sampled.is_empty() {
+            tape.clear();
+            walk(tape, &sampled)?;
+        }
         let steps = tape.steps.iter().enumerate().filter(|&(position, step)| {
             let node = &step.array.0;
             let is_view = matches!(node.source, Source::Op(Op::Reshape(_) | Op::Permute(_)));
             let is_held = tape.is_live(position) && !node.is_free() && !is_view;
-            !varies(node) && (step.is_input || is_held && !sampled.contains(&address(node)))
+            !varies(node)
+                && !node.is_computed()
+                && (step.is_input || is_held && !sampled.contains(&address(node)))
         });
-        Ok(steps.map(|(_, step)| step.array.clone()).collect())
-    })?;
-    eager::compute(&invariant)?;
-    Tape::with(|tape| {
-        walk(tape, &sampled)?;
+        let invariant: Vec<_> = steps.map(|(_, step)| step.array.clone()).collect();
+        if !invariant.is_empty() {
+            tape.clear();
+            eager::compute(&invariant)?;
+            walk(tape, &sampled)?;
+        }
         Ok(Region::new(tape.graph(&[])?.into(), tape))
     })
 }
