@@ -5,6 +5,7 @@ use std::collections::hash_map::Entry;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::patches::{self, PADDED, Patch};
 use super::{Algebra, Tangent};
 use crate::{Op, Result, ScatterMode, Value};
 
@@ -43,6 +44,8 @@ struct Sum {
     total: Tangent,
     /// Whether two terms were merged after `total` took in the first.
     stale: bool,
+    /// What small slices add, apart from the first few, which are terms.
+    patches: Vec<Patch>,
 }
 
 /// The cotangent of each value so far.
@@ -87,13 +90,32 @@ impl Cotangents {
         Ok(())
     }
 
+    /// Adds the cotangent of a slice of `target`.
+    pub fn add_patch(&mut self, g: &mut Algebra, target: Value, patch: Patch) -> Result<()> {
+        let sum = &mut self.sums[target.index()];
+        if sum.terms.len() >= PADDED && patch.is_small(g, target) {
+            sum.patches.push(patch);
+            return Ok(());
+        }
+        let padded = patch.padded(g, target)?;
+        self.add(g, target, Term::Plain(padded))
+    }
+
     /// The whole cotangent of `target`, once every use of it has been visited.
     pub fn take(&mut self, g: &mut Algebra, target: Value) -> Result<Tangent> {
-        let sum = std::mem::take(&mut self.sums[target.index()]);
-        if !sum.stale {
-            return Ok(sum.total);
+        let Sum { terms, mut total, stale, mut patches } =
+            std::mem::take(&mut self.sums[target.index()]);
+        if stale {
+            total = terms
+                .into_iter()
+                .try_fold(None, |total, term| accumulate(g, target, total, term))?;
         }
-        sum.terms.into_iter().try_fold(None, |total, term| accumulate(g, target, total, term))
+        patches.sort_by_key(|patch| patch.axis);
+        for patches in patches.chunk_by(|a, b| a.axis == b.axis) {
+            let scattered = patches::scatter(g, target, patches)?;
+            total = g.add_tangents(total, Some(scattered))?;
+        }
+        Ok(total)
     }
 }
 

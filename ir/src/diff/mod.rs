@@ -18,6 +18,7 @@ mod laplacian;
 mod memo;
 mod offsets;
 mod orders;
+mod patches;
 mod pointwise;
 mod pullback;
 mod scan;

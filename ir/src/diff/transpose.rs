@@ -4,6 +4,7 @@
 //! of a product, a quotient or a recurrence, and a real operand gets the real part of a cotangent.
 
 use super::cotangents::{Cotangents, Product, Term};
+use super::patches::Patch;
 use super::scan::Scan;
 use super::{Algebra, Tangent, custom, pullback, sparse};
 use crate::{
@@ -185,8 +186,7 @@ impl Transposer<'_> {
                 self.give_moved(x[0], c, |g, c| g.permute(c, inverse.clone()))
             }
             Op::Slice { axis, step, .. } => {
-                let len = first.shape[axis].clone();
-                self.give(x[0], |g| g.emit(Op::Pad { axis, len, step }, &[c, x[1]]))
+                self.sums.add_patch(self.g, x[0], Patch { axis, start: x[1], step, cotangent: c })
             }
             Op::Pad { axis, step, .. } => {
                 let len = first.shape[axis].clone();

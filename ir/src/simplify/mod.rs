@@ -78,6 +78,8 @@ fn simplify_region(
 
 /// How deep rules may call on rules. This bounds the work per node, whatever chain is behind it.
 const MAX_DEPTH: usize = 12;
+/// Rules do not look into a node with more operands, or each of its users would visit them all.
+const MAX_OPERANDS: usize = 256;
 
 /// Adds nodes in their simplest form. Each rule returns what stands for a node, if it applies.
 struct Simplifier<'a> {
@@ -185,9 +187,10 @@ impl Simplifier<'_> {
         &self.builder.ty(value).shape
     }
 
-    /// The op and operands that define a value, unless it is an input.
+    /// The op and operands that define a value, unless it is an input or has very many operands.
     fn definition(&self, value: Value) -> Option<(Op, Values)> {
-        self.builder.producer(value).map(|node| (node.op.clone(), node.operands.clone()))
+        let node = self.builder.producer(value).filter(|node| node.operands.len() <= MAX_OPERANDS);
+        node.map(|node| (node.op.clone(), node.operands.clone()))
     }
 
     fn full(&mut self, value: Scalar, shape: &Shape) -> Value {

@@ -176,3 +176,27 @@ fn a_seed_may_name_its_lengths_differently() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn many_small_slices_have_a_gradient_of_any_order() {
+    // Rows and pairs of columns, some backwards and some taken twice.
+    let loss = |x: &Array| {
+        let rows = (0..20).map(|i| x.slice(s![i % 18]));
+        let columns = (0..6).map(|j| x.slice(s![.., 3 * j + 3..3 * j; -2]));
+        let cubes = columns.clone().chain(rows).chain(columns).map(|part| part.pow(3).sum(..));
+        cubes.reduce(|a, b| a + b).unwrap()
+    };
+    let uses = |at: usize| {
+        let (i, j) = (at / 32, at % 32);
+        let in_columns = (0..6).filter(|k| j == 3 * k + 3 || j == 3 * k + 1).count();
+        ((0..20).filter(|k| k % 18 == i).count() + 2 * in_columns) as f64
+    };
+    let x = Array::from_vec((0..1024).map(|at| (at % 7) as f32).collect(), [32, 32]);
+    let slope = grad(loss)(&x);
+    let curvature = grad(|x: &Array| grad(loss)(x).sum(..))(&x);
+    let expected = |f: fn(f64) -> f64| (0..1024).map(move |at| uses(at) * f((at % 7) as f64));
+    assert_eq!(slope.storage(), Storage::Dense);
+    assert!(jounce::dump(|| eval(&slope))[0].graph.contains("scatter"));
+    assert!(values(&slope).into_iter().eq(expected(|x| 3.0 * x * x)));
+    assert!(values(&curvature).into_iter().eq(expected(|x| 6.0 * x)));
+}
