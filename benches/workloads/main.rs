@@ -9,6 +9,7 @@ mod formulas;
 mod further;
 mod measure;
 mod networks;
+mod resident;
 mod timing;
 
 use std::process::ExitCode;
@@ -87,10 +88,11 @@ fn run() -> Outcome {
         println!("{:16}{:>14}{:>14}", "workload", "first, ms", "steady, µs");
     }
     for (name, workload) in workloads {
-        let Measurement { first_ms, steady_us, check } = workload(&bench)?;
+        let Measurement { first_ms, steady_us, peak_mib, check } = workload(&bench)?;
         if json {
             let row = serde_json::json!({
-                "name": name, "first_ms": first_ms, "steady_us": steady_us, "check": check
+                "name": name, "first_ms": first_ms, "steady_us": steady_us, "check": check,
+                "peak_mib": peak_mib
             });
             println!("{row}");
         } else {

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use jounce::prelude::*;
 
+use crate::resident;
 use crate::timing::median_us;
 
 const STEADY_TIME: Duration = Duration::from_secs(1);
@@ -30,6 +31,8 @@ pub struct Measurement {
     pub first_ms: f64,
     /// The median call, until all its outputs are computed.
     pub steady_us: f64,
+    /// The most memory that the calls add to the process, where that is known.
+    pub peak_mib: Option<f64>,
     /// The sum of absolute values of each output.
     pub check: Vec<f64>,
 }
@@ -42,8 +45,9 @@ impl Bench {
     pub fn time<X: Tree, Y: Tree>(&self, inputs: X, f: impl Fn(&X) -> Y) -> Result<Measurement> {
         eval(&inputs)?;
         jounce::clear_caches();
+        let idle = resident::restart_peak();
         let start = Instant::now();
-        match self.mode {
+        let measurement = match self.mode {
             Mode::Eager => self.time_calls(start, || Ok(f(black_box(&inputs)))),
             Mode::Hybridize => {
                 let f = hybridize(f);
@@ -53,12 +57,12 @@ impl Bench {
                 let bindings: Vec<_> = numbered("x").zip(inputs.leaves()).collect();
                 let graph = graph_of(f, &inputs)?;
                 self.time_calls(start, || {
-                    let outputs =
-                        graph.run(bindings.iter().map(|(name, x)| (name.as_str(), *x)))?;
-                    Ok(outputs.iter().map(|(_, y)| y.clone()).collect::<Vec<_>>())
+                    graph.run(bindings.iter().map(|(name, x)| (name.as_str(), *x)))
                 })
             }
-        }
+        }?;
+        let peak_mib = resident::peak_mib().zip(idle).map(|(peak, idle)| peak - idle);
+        Ok(Measurement { peak_mib, ..measurement })
     }
 
     /// Times the first call from `start`, then the steady ones.
@@ -80,7 +84,7 @@ impl Bench {
             let calls = || (0..PROFILED_CALLS).try_for_each(|_| complete().map(drop));
             eprintln!("{}", jounce::profile(calls));
         }
-        Ok(Measurement { first_ms, steady_us, check })
+        Ok(Measurement { first_ms, steady_us, peak_mib: None, check })
     }
 }
 
