@@ -74,8 +74,22 @@ type Args = SmallVec<[usize; 32]>;
 impl KernelStep {
     /// `address` gives the place of an array, or of position zero when there is none.
     pub fn new(
+        launch: Launch,
+        generator: Generator,
+        address: impl Fn(Option<usize>) -> Address,
+    ) -> Result<Self> {
+        Self::on_threads(launch, generator, pool::threads(), address)
+    }
+
+    /// A step for [`Self::run_block`], whose caller has the addresses and the threads.
+    pub fn for_blocks(launch: Launch, generator: Generator) -> Result<Self> {
+        Self::on_threads(launch, generator, 1, |_| Address { base: 0, offset: 0 })
+    }
+
+    fn on_threads(
         mut launch: Launch,
         generator: Generator,
+        threads: usize,
         address: impl Fn(Option<usize>) -> Address,
     ) -> Result<Self> {
         let (stages, staged_bytes) = staging::plan(&mut launch);
@@ -111,7 +125,7 @@ impl KernelStep {
 
         let rows: usize = outer.iter().product();
         let work = (rows * kernel.row_len()).saturating_mul(kernel.cost());
-        let parts = (work / MIN_WORK_PER_THREAD).clamp(1, pool::threads().min(rows.max(1)));
+        let parts = (work / MIN_WORK_PER_THREAD).clamp(1, threads.min(rows.max(1)));
         let block =
             if kernel.inner.is_empty() { 2 * MAX_TERMS * compiled.lanes } else { MAX_TERMS };
         let sets = 2 + rows.div_ceil(block).next_power_of_two().ilog2() as usize;
@@ -153,15 +167,34 @@ impl KernelStep {
             _ => pool::run(self.parts, &|part| run.part(part)),
         }
         (1..self.parts).for_each(|part| run.merge(run.first_set(0), run.first_set(part)));
-        for Accumulator { port, len, identity, offset, .. } in &self.accumulators {
-            let (from, to) = (run.first_set(0) + offset, args[FIRST_PORT + port]);
-            // SAFETY: both hold `len` elements, one in the workspace and one in the port's array.
-            unsafe { (to as *mut u8).copy_from(from as *const u8, len * identity.bytes().len()) };
+        run.deliver(false);
+    }
+
+    /// Runs the first `rows` on this thread, with the ports at these addresses. What it accumulates
+    /// replaces the contents of those ports, or is combined with them if `add`.
+    ///
+    /// # Safety
+    /// As for [`Self::run`], but only those rows need be there.
+    #[inline]
+    pub unsafe fn run_block(
+        &self,
+        rows: usize,
+        ports: impl Iterator<Item = usize>,
+        workspace: usize,
+        add: bool,
+    ) {
+        let mut args: Args = smallvec![rows, workspace];
+        args.extend(ports);
+        if self.outer.len() == 1 && self.accumulators.len() + self.stages.len() == 0 {
+            return call(&self.compiled, &args);
         }
+        let run = Run { step: self, args: &args, workspace };
+        run.accumulate(0..rows, run.scratch(0), run.first_set(0));
+        run.deliver(add);
     }
 }
 
-/// One run of a step. Only [`KernelStep::run`] makes one, so its addresses are valid.
+/// One run of a step. Only the unsafe methods of [`KernelStep`] make one, so its addresses are valid.
 struct Run<'a> {
     step: &'a KernelStep,
     /// The kernel's arguments for the first row.
@@ -238,18 +271,42 @@ impl Run<'_> {
 
     fn merge(&self, into: usize, from: usize) {
         for Accumulator { len, offset, merge, .. } in &self.step.accumulators {
-            call(merge, &[*len, 0, into + offset, from + offset]);
+            // SAFETY: both are sets in the workspace, which no other thread is using.
+            unsafe { self::merge(merge, *len, into + offset, from + offset) };
+        }
+    }
+
+    /// Writes the first set to the ports, or combines it with them.
+    fn deliver(&self, add: bool) {
+        for Accumulator { port, len, identity, offset, merge } in &self.step.accumulators {
+            let (from, to) = (self.first_set(0) + offset, self.args[FIRST_PORT + port]);
+            // SAFETY: both hold `len` elements, one in the workspace and one in the port's array.
+            unsafe {
+                if add {
+                    self::merge(merge, *len, to, from);
+                } else {
+                    (to as *mut u8).copy_from(from as *const u8, len * identity.bytes().len());
+                }
+            }
         }
     }
 }
 
+/// Combines `len` elements into as many others, with the code of a [`merge_kernel`].
+///
+/// # Safety
+/// Both must be initialised and have its dtype, and nothing else may use them meanwhile.
+pub unsafe fn merge(code: &Compiled, len: usize, into: usize, from: usize) {
+    call(code, &[len, 0, into, from]);
+}
+
 fn call(compiled: &Compiled, args: &[usize]) {
-    // SAFETY: every caller is within `KernelStep::run`, and passes rows of the arrays and the part
+    // SAFETY: every caller is within a run of a step, and passes rows of the arrays and the part
     // of the workspace that its thread alone writes. Fusion keeps each port within its array.
     unsafe { compiled.code.call(args.as_ptr()) }
 }
 
-fn merge_kernel(op: Reduction, dtype: jounce_ir::DType) -> Kernel {
+pub fn merge_kernel(op: Reduction, dtype: jounce_ir::DType) -> Kernel {
     let combine = Inst::Map(Op::Binary(op.combiner()), dtype, smallvec![0, 1]);
     Kernel {
         inner: Sizes::new(),

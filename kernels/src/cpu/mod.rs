@@ -1,5 +1,6 @@
 //! The CPU back end.
 
+mod blocks;
 mod builder;
 mod code;
 #[cfg(test)]

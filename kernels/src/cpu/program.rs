@@ -9,6 +9,7 @@ use jounce_ir::{Error, Origin, Result};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
+use super::blocks::{self, Blocks, Item};
 use super::generator::Generator;
 use super::launch::{Address, KernelStep};
 use super::looping::Looping;
@@ -35,6 +36,7 @@ enum Step {
     Kernel(KernelStep),
     Routine { routine: Routine, operands: Vec<Address>, result: Address, origin: Option<Origin> },
     Control { looping: Box<Looping>, operands: Vec<Address>, results: Vec<Address> },
+    Blocks(Box<Blocks>),
 }
 
 /// A run's table of addresses holds zero, the arena, the inputs and then the results.
@@ -45,12 +47,12 @@ pub(super) const FIRST_INPUT: usize = 2;
 const PAGE: usize = 4096;
 
 /// Arrays a whole number of pages apart would compete for the same sets of the cache.
-fn padded(bytes: usize) -> usize {
+pub(super) fn padded(bytes: usize) -> usize {
     let lines = bytes.max(1).next_multiple_of(ALIGN);
     if lines.is_multiple_of(PAGE) { lines + 5 * ALIGN } else { lines }
 }
 
-fn can_fault(step: &fusion::Step) -> bool {
+pub(super) fn can_fault(step: &fusion::Step) -> bool {
     match step {
         fusion::Step::Kernel(_) => false,
         fusion::Step::Routine { op, .. } => op.can_fault(),
@@ -88,19 +90,22 @@ impl Code {
             }
             _ => Ok(None),
         };
-        let loopings = plan.steps.iter().map(looping).collect::<Result<Vec<_>>>()?;
+        let mut loopings = plan.steps.iter().map(looping).collect::<Result<Vec<_>>>()?;
         if of_region.is_some() || loopings.iter().any(Option::is_some) {
             reuse::merge_temporaries(&mut plan, &loopings);
         }
-        let uses = Uses::of(&plan);
-        let overwrites = |time: usize, old, new| {
-            reuse::overwrites(&plan.steps[time], loopings[time].as_deref(), old, new)
+        let items = blocks::schedule(&plan);
+        let steps = items.iter().map(|item| item.arrays(&plan)).collect();
+        let uses =
+            Uses { arrays: &plan.arrays, inputs: plan.inputs, outputs: &plan.outputs, steps };
+        let overwrites = |time: usize, old, new| match items[time] {
+            Item::Step(i) => reuse::overwrites(&plan.steps[i], loopings[i].as_deref(), old, new),
+            Item::Run(ref run) => run.overwrites(&plan, old, new),
         };
+        let faults = |item: &Item| item.steps().iter().any(|&i| can_fault(&plan.steps[i]));
         let in_place = match of_region {
             Some(pairs) => uses.in_place(pairs, None, overwrites),
-            None => {
-                uses.in_place(&uses.namesakes(), plan.steps.iter().rposition(can_fault), overwrites)
-            }
+            None => uses.in_place(&uses.namesakes(), items.iter().rposition(faults), overwrites),
         };
         let Memory { homes, arenas, interface } = uses.plan(padded, usize::MAX, 0, in_place)?;
         drop(uses);
@@ -113,13 +118,22 @@ impl Code {
                 Address { base: FIRST_INPUT + plan.inputs + result, offset: 0 }
             }
         };
-        let label = |(step, looping): (_, &Option<Box<Looping>>)| {
-            let is_whole = looping.as_deref().is_none_or(Looping::is_native);
-            is_whole.then(|| Label::new(step, &plan.arrays))
+        let label = |item: &Item| {
+            let &Item::Step(i) = item else { return None };
+            let is_whole = loopings[i].as_deref().is_none_or(Looping::is_native);
+            is_whole.then(|| Label::new(&plan.steps[i], &plan.arrays))
         };
-        let labels = plan.steps.iter().zip(&loopings).map(label).collect();
-        let steps = plan.steps.into_iter().zip(loopings);
-        let steps = steps.map(|(step, looping)| Step::new(step, looping, generator, address));
+        let labels = items.iter().map(label).collect();
+        let mut planned: Vec<_> = plan.steps.into_iter().map(Some).collect();
+        let mut take = |i: usize| planned[i].take().expect("each step is scheduled once");
+        let steps = items.iter().map(|item| match *item {
+            Item::Step(i) => Step::new(take(i), loopings[i].take(), generator, address),
+            Item::Run(ref run) => {
+                let steps = item.steps().iter().map(|&i| take(i)).collect();
+                let blocks = Blocks::new(run, steps, &plan.arrays, generator, &address)?;
+                Ok(Step::Blocks(blocks.into()))
+            }
+        });
         let steps = steps.collect::<Result<Vec<_>>>()?;
         let workspace = steps.iter().map(Step::workspace).max();
         let arena = arenas.first().copied().unwrap_or(0);
@@ -188,6 +202,7 @@ impl Code {
             Step::Kernel(_) => 1,
             Step::Routine { .. } => 0,
             Step::Control { looping, .. } => looping.kernel_count(),
+            Step::Blocks(blocks) => blocks.kernels().count(),
         };
         self.steps.iter().map(count).sum()
     }
@@ -207,9 +222,12 @@ impl Code {
                     let _ = write!(code, "step {i}:\n{}", indented(&text));
                     write!(kernels, "step {i}: {}\n{}", looping.name, indented(&steps))
                 }
+                Step::Blocks(blocks) => {
+                    write!(kernels, "step {i}: {}", indented(&blocks.to_string()).trim_start())
+                }
             };
-            if let Some(step) =
-                step.kernel().filter(|step| seen.insert(Arc::as_ptr(&step.compiled)))
+            for step in
+                step.kernels().iter().filter(|step| seen.insert(Arc::as_ptr(&step.compiled)))
             {
                 let _ = writeln!(code, "step {i}:\n{}", step.compiled.code.disassemble());
             }
@@ -251,10 +269,12 @@ impl Step {
         }
     }
 
-    fn kernel(&self) -> Option<&KernelStep> {
+    /// Its kernels, but for those of regions.
+    fn kernels(&self) -> Vec<&KernelStep> {
         match self {
-            Self::Kernel(kernel) => Some(kernel),
-            Self::Routine { .. } | Self::Control { .. } => None,
+            Self::Kernel(kernel) => vec![kernel],
+            Self::Blocks(blocks) => blocks.kernels().collect(),
+            Self::Routine { .. } | Self::Control { .. } => Vec::new(),
         }
     }
 
@@ -263,6 +283,7 @@ impl Step {
             Self::Kernel(kernel) => kernel.workspace(),
             Self::Routine { .. } => 0,
             Self::Control { looping, .. } => looping.workspace(),
+            Self::Blocks(blocks) => blocks.workspace(),
         }
     }
 
@@ -286,6 +307,10 @@ impl Step {
                 let [x, y] = [operands, results].map(|list| Addresses { list, bases });
                 // SAFETY: the caller's promise; only what it continues shares an address.
                 unsafe { looping.run(x, y, workspace) }
+            }
+            Self::Blocks(blocks) => {
+                // SAFETY: the caller's promise.
+                unsafe { blocks.run(bases, workspace) }
             }
         }
     }

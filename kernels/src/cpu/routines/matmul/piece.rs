@@ -69,3 +69,9 @@ impl Piece {
         })
     }
 }
+
+impl std::fmt::Display for Piece {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "matmul {} {}", self.dtype, self.matmul)
+    }
+}
