@@ -114,7 +114,7 @@ def torch_peer(compiled: bool) -> SimpleNamespace:
         erf=torch.erf,
         softplus=torch.nn.functional.softplus,
         logsumexp=torch.logsumexp,
-        one_hot=lambda labels, n: torch.nn.functional.one_hot(labels, n).float(),
+        one_hot=lambda labels, n: (labels[:, None] == torch.arange(n, device=device)).float(),
         pad=lambda x: torch.nn.functional.pad(x, (1, 1, 1, 1)),
         vmap=torch.func.vmap,
         scan=scan,
