@@ -138,8 +138,14 @@ impl Simplifier<'_> {
             (Op::Pad { len, .. }, &[x, _]) => self.pad(x, self.span(op, operands)?, len),
             (Op::Concat(axis), _) => self.concat(operands, *axis),
             (Op::Reduce(reduction, axes), &[x]) => self.reduce(*reduction, x, *axes),
-            (Op::Recurrence { axis, .. }, &[a, b]) => {
-                (is_one(&self.shape(b)[*axis]) && self.can_drop(&[a])).then_some(b)
+            (Op::Recurrence { axis, reverse }, &[a, b]) => {
+                if is_one(&self.shape(b)[*axis]) && self.can_drop(&[a]) {
+                    return Some(b);
+                }
+                // The first factor is never used, so it need not set the others apart.
+                let factor = self.constant_past_first(a, *axis, *reverse)?;
+                let factors = self.full(factor, &self.shape(a).clone());
+                Some(self.emit(op.clone(), &[factors, b]))
             }
             (Op::Sort, &[x]) => self.shape(x).last().is_some_and(is_one).then_some(x),
             (Op::Matmul, &[a, b]) => self.matmul(a, b),

@@ -114,6 +114,19 @@ impl Simplifier<'_> {
         (span.len > 0 && span.is_whole(len)).then_some(x)
     }
 
+    /// The constant that fills a pad but for its first entry along an axis, or its last in reverse.
+    pub(super) fn constant_past_first(
+        &mut self,
+        x: Value,
+        axis: usize,
+        reverse: bool,
+    ) -> Option<Scalar> {
+        let (op @ Op::Pad { .. }, args) = self.definition(x)? else { return None };
+        let len = self.shape(x)[axis].as_int()? - 1;
+        let rest = Span { axis, start: (!reverse).into(), step: 1, len };
+        self.builder.constant(args[0]).filter(|_| self.span(&op, &args) == Some(rest))
+    }
+
     pub(super) fn concat(&mut self, parts: &[Value], axis: usize) -> Option<Value> {
         let mut matters =
             |part: &Value| !(has_zero(&self.shape(*part)[axis..=axis]) && self.can_drop(&[*part]));
