@@ -145,6 +145,23 @@ impl Builder {
         self.push(Stmt::Store(access, value));
     }
 
+    /// The number of statements so far in the innermost loop.
+    pub fn statements(&self) -> usize {
+        self.scopes[self.depth()].body.len()
+    }
+
+    /// Takes turns between the runs of statements that end at `ends`, the first of which starts
+    /// at `start`. No run may read what another defines.
+    pub fn interleave(&mut self, start: usize, ends: &[usize]) {
+        let depth = self.depth();
+        let body = &mut self.scopes[depth].body;
+        let starts = std::iter::once(&start).chain(ends);
+        let turns = starts.zip(ends).flat_map(|(start, end)| 0..end - start);
+        let mut numbered: Vec<_> = turns.zip(body.drain(start..)).collect();
+        numbered.sort_by_key(|&(turn, _)| turn);
+        body.extend(numbered.into_iter().map(|(_, stmt)| stmt));
+    }
+
     /// Starts a loop over `start..end` that carries some vectors from `init` on.
     pub fn begin(&mut self, start: Reg, end: Reg, step: usize, init: &[Reg]) -> OpenLoop {
         self.scopes.push(Scope { floor: self.scopes[self.depth()].floor, ..Scope::default() });

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use super::builder::Builder;
 use super::passes::{self, Pass};
-use super::vector::{Access, Function};
+use super::vector::{Access, Function, MAX_LANES};
 use crate::kernel::{Inst, Kernel};
 use crate::lanes::{LaneOp, Lanes, Reg};
 use crate::math;
@@ -205,7 +205,8 @@ impl<'a> Scheduler<'a> {
         let (per_chunk, mut reduction) = (totals.len() / chunks.len(), 0);
         for &id in &pass.each {
             let inst = &self.kernel.body[id];
-            let mut values = SmallVec::new();
+            let (mut values, start) = (SmallVec::new(), self.b.statements());
+            let mut ends = SmallVec::<[usize; 4]>::new();
             for (i, &chunk) in chunks.iter().enumerate() {
                 let nth = |&arg: &usize| *self.values[arg].get(i).unwrap_or(&self.values[arg][0]);
                 if pass.restored.contains(&id) {
@@ -220,6 +221,12 @@ impl<'a> Scheduler<'a> {
                     self.keep(id, chunk, value);
                     values.push(value);
                 }
+                ends.push(self.b.statements());
+            }
+            // A function's steps wait for each other, and are too many for the CPU to see past.
+            // What two chunks have in common lies outside their loop.
+            if ends.len() > 1 && is_function(inst) {
+                self.b.interleave(start, &ends);
             }
             reduction += usize::from(self.reduction(id).is_some());
             self.values[id] = values;
@@ -349,16 +356,26 @@ impl<'a> Scheduler<'a> {
         vectors <= 1 || vectors <= 8 && vectors * self.kernel.cost() <= MAX_UNROLLED_COST
     }
 
-    /// A short body needs several copies in flight to hide its latency; a long one has no
-    /// registers to spare.
+    /// A short body needs several copies in flight to hide its latency, and so does one that is
+    /// mostly functions. Any other has no registers to spare.
     fn unroll(&self, pass: &Pass) -> usize {
         let cost: usize = pass.each.iter().map(|&id| self.kernel.body[id].cost()).sum();
+        let insts = pass.each.iter().map(|&id| &self.kernel.body[id]);
+        let in_functions: usize = insts.filter(|inst| is_function(inst)).map(Inst::cost).sum();
         match (cost, self.reductions(&pass.each).count()) {
+            // The widest vectors come with twice the registers.
+            (..=64, ..=2) if self.lanes == MAX_LANES && 2 * in_functions >= cost => 4,
+            (49..=MAX_DUPLICATED_COST, ..=4) if 3 * in_functions >= cost => 2,
             (..=12, ..=2) => 4,
             (..=48, ..=4) => 2,
             _ => 1,
         }
     }
+}
+
+/// Whether an instruction is a long chain of operations, as an elementary function is.
+fn is_function(inst: &Inst) -> bool {
+    inst.cost() >= 20
 }
 
 fn reduction(kernel: &Kernel, id: usize) -> Option<Reduction> {
