@@ -55,7 +55,11 @@ impl Processor {
     /// Rewrites a simplified graph, which may have named sizes, into what the device computes.
     pub fn adapt(self, graph: Graph) -> Result<(Graph, Vec<Check>)> {
         match self {
-            Self::Cpu(_) => Ok((widen_halves(graph, |_| false), Vec::new())),
+            Self::Cpu(_) => {
+                // Cutting relies on the sizes, so it comes before the named ones get numbers.
+                let graph = widen_halves(graph, |_| false);
+                Ok((fusion::cut_into_pieces(&graph).unwrap_or(graph), Vec::new()))
+            }
             Self::Gpu(gpu) => {
                 gpu::program::adapt(graph, gpu.backend.limits(), &gpu.device.to_string())
             }
@@ -65,7 +69,7 @@ impl Processor {
     /// Plans an adapted graph with concrete shapes.
     pub fn fuse(self, graph: &Graph) -> Plan {
         match self {
-            Self::Cpu(_) => fusion::fuse(graph, Routine::accepts),
+            Self::Cpu(_) => fusion::fuse_for_vectors(graph, Routine::accepts),
             Self::Gpu(_) => gpu::program::fuse(graph),
         }
     }

@@ -4,6 +4,7 @@
 mod control;
 mod large;
 mod products;
+mod rearranged;
 mod routines;
 mod stages;
 

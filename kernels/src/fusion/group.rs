@@ -27,6 +27,20 @@ const MIN_RECOMPUTED_LEN: usize = 2048;
 /// How many later groups are examined to let an earlier one wait, which keeps the pass linear.
 const MAX_DELAYED: usize = 32;
 
+/// The shortest row beside which an edge is computed with only one lane in use.
+pub const MIN_ROW_WITH_EDGES: usize = 64;
+/// An edge with fewer elements is over at once in any case.
+const MIN_EDGE: usize = 16;
+
+/// Where single columns of a concatenation are written.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Edges {
+    /// In kernels of their own.
+    Apart,
+    /// With the long rows beside them, so that each cache line is visited once, by one thread.
+    WithRows,
+}
+
 type List = SmallVec<[usize; 4]>;
 
 /// Tasks that run as one step.
@@ -44,7 +58,7 @@ pub struct Group {
 }
 
 /// Returns the groups in an order in which they can run. Recomputation adds to `tasks`.
-pub fn group(tasks: &mut Tasks) -> Vec<Group> {
+pub fn group(tasks: &mut Tasks, edges: Edges) -> Vec<Group> {
     let count = tasks.list.len();
     let anchors = anchors(tasks);
     let mut grouping = Grouping {
@@ -54,6 +68,8 @@ pub fn group(tasks: &mut Tasks) -> Vec<Group> {
         in_memory: anchors.clone(),
         last_reader: vec![None; count],
         copies: FxHashMap::default(),
+        edges,
+        interiors: FxHashMap::default(),
     };
     (0..count).filter(|&task| anchors[task]).for_each(|anchor| grouping.place_anchor(anchor));
     in_order(grouping.groups)
@@ -110,6 +126,9 @@ struct Grouping<'a> {
     last_reader: Vec<Option<usize>>,
     /// What recomputes a task in a group.
     copies: FxHashMap<(usize, usize), usize>,
+    edges: Edges,
+    /// The number of elements in the largest part of each whole so far, and its group.
+    interiors: FxHashMap<usize, (usize, usize)>,
 }
 
 impl Grouping<'_> {
@@ -149,8 +168,18 @@ impl Grouping<'_> {
     }
 
     fn place(&mut self, batch: &Batch) {
-        let group = self.candidates(batch).into_iter().find(|&group| self.try_join(group, batch));
-        let group = group.unwrap_or_else(|| self.open(Some(batch.space.clone())));
+        let whole = match self.tasks.list[batch.tasks[batch.tasks.len() - 1]].work {
+            Work::Part { whole, .. } if self.edges == Edges::WithRows => Some(whole),
+            _ => None,
+        };
+        let group = (whole.and_then(|whole| self.join_as_edge(whole, batch)))
+            .or_else(|| {
+                self.candidates(batch).into_iter().find(|&group| self.try_join(group, batch))
+            })
+            .unwrap_or_else(|| self.open(Some(batch.space.clone())));
+        if let Some(largest) = whole.map(|whole| self.interiors.entry(whole).or_default()) {
+            *largest = (batch.space.len, group).max(*largest);
+        }
         // The stored operands come first, as recomputing from them is free.
         for &task in &batch.tasks {
             for source in self.sources(task).collect::<List>() {
@@ -165,6 +194,23 @@ impl Grouping<'_> {
             }
             self.add(group, task);
         }
+    }
+
+    /// Prepares the group that writes the rows of a whole to take a batch with one element for each.
+    fn join_as_edge(&mut self, whole: usize, batch: &Batch) -> Option<usize> {
+        let &(_, group) = self.interiors.get(&whole).filter(|_| batch.space.len >= MIN_EDGE)?;
+        let Group { space: Some(space), cost, .. } = &mut self.groups[group] else { return None };
+        let row = space.sizes().pop().filter(|&row| row >= MIN_ROW_WITH_EDGES)?;
+        if space.len / row != batch.space.len || batch.cost > *cost {
+            return None;
+        }
+        let before = space.clone();
+        space.row.get_or_insert(row);
+        if self.try_join(group, batch) {
+            return Some(group);
+        }
+        self.groups[group].space = Some(before);
+        None
     }
 
     /// The groups that make what the batch reads, latest first, then those that read the same.

@@ -1,13 +1,21 @@
 //! Fusion: from a graph to an ordered list of kernels and routines.
 //!
-//! 1. [`unroll`] turns a short last axis into separate values.
+//! 1. [`unroll`] turns a short axis into separate values.
 //! 2. [`split_complex`] turns complex arithmetic into real.
 //! 3. [`tasks`] folds every view into the operands of the ops that do work.
 //! 4. [`group`] decides which of those share a loop nest.
 //! 5. [`extract`] writes each group as a kernel, and finds what has to reach memory.
+//!
+//! For a CPU, [`pieces`] and [`orient`] first rearrange the graph so that its kernels have long
+//! rows and copy less, and [`order`] then fits each kernel to the registers.
 
+mod clusters;
 mod extract;
 mod group;
+mod joins;
+mod order;
+mod orient;
+mod pieces;
 mod space;
 mod tasks;
 #[cfg(test)]
@@ -21,6 +29,8 @@ use smallvec::SmallVec;
 
 use crate::kernel::{Inst, Kernel};
 use crate::layout::{Layout, Sizes};
+use group::Edges;
+pub use pieces::cut as cut_into_pieces;
 
 /// What a program does, in order, on arrays that have no addresses yet.
 #[derive(Clone, Debug, PartialEq)]
@@ -91,10 +101,33 @@ pub type Accepts = fn(&Op, usize, &Layout) -> bool;
 
 /// Plans a simplified graph whose shapes are all numbers.
 pub fn fuse(graph: &Graph, accepts: Accepts) -> Plan {
-    let unrolled = unroll::unroll(graph);
+    plan(graph, accepts, Edges::Apart)
+}
+
+/// Like [`fuse`], for a processor on which one thread runs along a row with vectors.
+pub fn fuse_for_vectors(graph: &Graph, accepts: Accepts) -> Plan {
+    /// Enough for the rows and columns of small matrices, and one axis more.
+    const MAX_UNROLLED_AXES: usize = 3;
+    let mut changed = unroll::tiny_products(graph);
+    changed = orient::orient(changed.as_ref().unwrap_or(graph)).or(changed);
+    for _ in 0..MAX_UNROLLED_AXES {
+        let Some(next) = unroll::for_vectors(changed.as_ref().unwrap_or(graph)) else { break };
+        changed = Some(next);
+    }
+    let mut plan = plan(changed.as_ref().unwrap_or(graph), accepts, Edges::WithRows);
+    for step in &mut plan.steps {
+        if let Step::Kernel(launch) = step {
+            order::reorder(launch);
+        }
+    }
+    plan
+}
+
+fn plan(graph: &Graph, accepts: Accepts, edges: Edges) -> Plan {
+    let unrolled = unroll::shortest(graph);
     let graph = unrolled.as_ref().unwrap_or(graph);
     let mut tasks = tasks::lower(split_complex(graph).as_ref().unwrap_or(graph), accepts);
-    let groups = group::group(&mut tasks);
+    let groups = group::group(&mut tasks, edges);
     extract::extract(&tasks, &groups)
 }
 

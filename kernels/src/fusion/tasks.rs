@@ -3,11 +3,14 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use jounce_ir::{Axes, Control, DType, Graph, Node, Op, Origin, Reduction, Scalar, Type, Unary};
+use jounce_ir::{Axes, Control, DType, Graph, Node, Op, Origin, Reduction, Scalar, Unary, Value};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::Accepts;
+use super::clusters::sizes;
+use super::group::MIN_ROW_WITH_EDGES;
+use super::joins::{self, Join, Stretch, fixed_start};
 use crate::layout::{Layout, Sizes};
 
 /// A strided array that is read this many times over is worth packing first.
@@ -146,20 +149,38 @@ pub fn lower(graph: &Graph, accepts: Accepts) -> Tasks {
     let mut views = vec![View::constant(false.into(), &[]); graph.value_count()];
     for &input in graph.inputs() {
         let ty = graph.ty(input);
-        views[input.index()] = lowering.push(Work::Input, ty.dtype, &sizes(ty), smallvec![]);
+        views[input.index()] =
+            lowering.push(Work::Input, ty.dtype, &sizes(graph, input), smallvec![]);
     }
-    for node in graph.live_nodes() {
+    let nodes = graph.live_nodes();
+    let nested = joins::nested(graph, &nodes);
+    for node in nodes {
+        if let Op::Concat(_) | Op::Pad { .. } | Op::Reshape(_) = node.op {
+            let result = node.result();
+            if nested[result.index()] {
+                continue;
+            }
+            if let Some(parts) = parts(graph, result, &nested, &views) {
+                views[result.index()] =
+                    lowering.join(parts, graph.ty(result).dtype, &sizes(graph, result));
+                continue;
+            }
+        }
         lowering.origin = node.origin;
         let operands = node.operands.iter().map(|operand| views[operand.index()].clone()).collect();
         if let Op::Control(op) = &node.op {
             let control = lowering.control(op, &operands, node.results().len());
             for (result, ty) in node.results().map(|result| (result, graph.ty(result))) {
-                views[result.index()] =
-                    lowering.push(Work::Whole, ty.dtype, &sizes(ty), smallvec![control.clone()]);
+                views[result.index()] = lowering.push(
+                    Work::Whole,
+                    ty.dtype,
+                    &sizes(graph, result),
+                    smallvec![control.clone()],
+                );
             }
             continue;
         }
-        views[node.result().index()] = lowering.node(node, graph.ty(node.result()), operands);
+        views[node.result().index()] = lowering.node(graph, node, operands);
     }
     for output in graph.outputs() {
         lowering.origin = graph.producer(*output).and_then(|node| node.origin);
@@ -169,8 +190,47 @@ pub fn lower(graph: &Graph, accepts: Accepts) -> Tasks {
     lowering.tasks
 }
 
-fn sizes(ty: &Type) -> Sizes {
-    ty.shape.iter().map(|dim| dim.fixed().expect("shapes are concrete")).collect()
+/// What fills a join, and the joins `nested` in it, each with its place in the whole.
+fn parts(
+    graph: &Graph,
+    whole: Value,
+    nested: &[bool],
+    views: &[View],
+) -> Option<Vec<(View, Layout)>> {
+    Join::of(graph, graph.producer(whole)?)?;
+    let zero = Scalar::of(graph.ty(whole).dtype, 0.0);
+    let mut pending = vec![(Some(whole), Layout::contiguous(&sizes(graph, whole)))];
+    let mut parts = Vec::new();
+    while let Some((value, place)) = pending.pop() {
+        match value {
+            _ if place.elements() == 0 => {}
+            None => parts.push((View::constant(zero, &place.sizes), place)),
+            Some(x) if x != whole && !nested[x.index()] => {
+                parts.push((views[x.index()].clone(), place))
+            }
+            Some(x) => {
+                let node = graph.producer(x).expect("it is a join or a reshape");
+                let Some(Join { axis, stretches, reversed }) = Join::of(graph, node) else {
+                    let place = place.reshape(&sizes(graph, node.operands[0]));
+                    pending.push((Some(node.operands[0]), place.expect("only axes of 1 change")));
+                    continue;
+                };
+                for &Stretch { start, len, source } in stretches.iter().rev() {
+                    let place = place.slice(axis, start, len, 1);
+                    match source.map(|source| &views[source.index()]) {
+                        Some(view) if reversed => {
+                            parts.push((
+                                view.with(view.layout.slice(axis, len - 1, len, -1)),
+                                place,
+                            ));
+                        }
+                        _ => pending.push((source, place)),
+                    }
+                }
+            }
+        }
+    }
+    Some(parts)
 }
 
 type Views = SmallVec<[View; 2]>;
@@ -184,8 +244,8 @@ struct Lowering {
 }
 
 impl Lowering {
-    fn node(&mut self, node: &Node, ty: &Type, mut x: Views) -> View {
-        let (dtype, sizes) = (ty.dtype, sizes(ty));
+    fn node(&mut self, graph: &Graph, node: &Node, mut x: Views) -> View {
+        let (dtype, sizes) = (graph.ty(node.result()).dtype, sizes(graph, node.result()));
         let zero = Scalar::of(dtype, 0.0);
         if sizes.contains(&0) && !node.op.can_fault() {
             return View::constant(zero, &sizes);
@@ -206,27 +266,12 @@ impl Lowering {
                 None => self.materialise(&x[0]).with(Layout::contiguous(&sizes)),
             },
             Op::Slice { axis, step, .. }
-                if let Some(start) =
-                    fixed_start(&x[1], sizes[axis], step, x[0].layout.sizes[axis]) =>
+                if let Source::Const(start) = x[1].source
+                    && let Some(start) =
+                        fixed_start(start, sizes[axis], step, x[0].layout.sizes[axis]) =>
             {
                 x[0].with(x[0].layout.slice(axis, start, sizes[axis], step as isize))
             }
-            Op::Pad { axis, step: step @ (1 | -1), .. }
-                if let len = x[0].layout.sizes[axis]
-                    && let Some(start) = fixed_start(&x[1], len, step, sizes[axis]) =>
-            {
-                let zeros = |len| {
-                    let mut sizes = sizes.clone();
-                    sizes[axis] = len;
-                    View::constant(zero, &sizes)
-                };
-                let (first, before) =
-                    if step == 1 { (0, start) } else { (len - 1, start + 1 - len) };
-                let middle = x[0].with(x[0].layout.slice(axis, first, len, step as isize));
-                let parts = [zeros(before), middle, zeros(sizes[axis] - before - len)];
-                self.concat(parts, axis, dtype, &sizes)
-            }
-            Op::Concat(axis) => self.concat(x, axis, dtype, &sizes),
             Op::Reduce(op, axes) => self.reduce(op, axes, &x[0], &sizes),
             Op::Unary(Unary::Real) => x[0].part(0),
             Op::Unary(Unary::Imag) => x[0].part(1),
@@ -252,35 +297,26 @@ impl Lowering {
         self.push(Work::Control(op.clone(), results), DType::Bool, &[], wholes)
     }
 
-    fn concat(
-        &mut self,
-        parts: impl IntoIterator<Item = View>,
-        axis: usize,
-        dtype: DType,
-        sizes: &[usize],
-    ) -> View {
-        let parts: Vec<View> = parts.into_iter().filter(|p| p.layout.elements() > 0).collect();
-        let (whole, layout) = (self.tasks.list.len() + parts.len(), Layout::contiguous(sizes));
-        let mut start = 0;
-        let mut place = |part: View| {
-            let sizes = part.layout.sizes.clone();
-            let place = layout.slice(axis, start, sizes[axis], 1);
-            start += sizes[axis];
-            self.push(Work::Part { whole, place }, dtype, &sizes, smallvec![part])
+    /// An array that these parts fill, each at its place.
+    fn join(&mut self, mut parts: Vec<(View, Layout)>, dtype: DType, sizes: &[usize]) -> View {
+        // Long rows come first, so that their kernel is there for the edges to join.
+        let is_long = |(size, stride)| size >= MIN_ROW_WITH_EDGES && stride == 1;
+        parts.sort_by_cached_key(|(_, place)| {
+            !place.merged().axes().next_back().is_some_and(is_long)
+        });
+        let whole = self.tasks.list.len() + parts.len();
+        let place = |(part, place): (View, Layout)| {
+            let sizes = place.sizes.clone();
+            self.push(Work::Part { whole, place }, self.tasks.dtype(&part), &sizes, smallvec![part])
         };
-        let placed = parts.into_iter().map(&mut place).collect();
+        let placed = parts.into_iter().map(place).collect();
         self.push(Work::Whole, dtype, sizes, placed)
     }
 
     /// A complex array with these real and imaginary parts.
     fn interleave(&mut self, parts: Views, dtype: DType, sizes: &[usize]) -> View {
-        let (whole, layout) = (self.tasks.list.len() + parts.len(), Layout::contiguous(sizes));
-        let place = |(index, part)| {
-            let work = Work::Part { whole, place: layout.part(index) };
-            self.push(work, dtype.real(), sizes, smallvec![part])
-        };
-        let placed = parts.into_iter().enumerate().map(place).collect();
-        self.push(Work::Whole, dtype, sizes, placed)
+        let layout = Layout::contiguous(sizes);
+        self.join(parts.into_iter().zip([0, 1].map(|i| layout.part(i))).collect(), dtype, sizes)
     }
 
     /// Moves the reduced axes to whichever end lets the loop follow the operand through memory.
@@ -376,12 +412,4 @@ impl Lowering {
         });
         View { source: Source::Task(self.tasks.list.len() - 1), layout }
     }
-}
-
-/// The start of `len` entries along an axis, if it is a constant that keeps them all in range.
-fn fixed_start(start: &View, len: usize, step: i64, size: usize) -> Option<usize> {
-    let Source::Const(start) = start.source else { return None };
-    let first = start.to::<i64>();
-    let last = first.checked_add(step.checked_mul(len.checked_sub(1)? as i64)?)?;
-    [first, last].iter().all(|entry| (0..size as i64).contains(entry)).then_some(first as usize)
 }

@@ -1,10 +1,19 @@
 use expect_test::{Expect, expect};
 
-use super::{Step, fuse};
+use super::{Plan, Step, cut_into_pieces, fuse, fuse_for_vectors};
+
+fn check(text: &str, expected: Expect) {
+    compare(&fuse(&jounce_ir::simplify(&text.parse().unwrap()), |_, _, _| true), expected);
+}
+
+fn check_for_vectors(text: &str, expected: Expect) {
+    let graph = jounce_ir::simplify(&text.parse().unwrap());
+    let graph = cut_into_pieces(&graph).unwrap_or(graph);
+    compare(&fuse_for_vectors(&graph, |_, _, _| true), expected);
+}
 
 /// One line per step: a kernel's outer and inner axes, and its traffic.
-fn check(text: &str, expected: Expect) {
-    let plan = fuse(&jounce_ir::simplify(&text.parse().unwrap()), |_, _, _| true);
+fn compare(plan: &Plan, expected: Expect) {
     let line = |step: &Step| match step {
         Step::Routine { op, .. } => format!("{}\n", op.name()),
         Step::Control { op, .. } => format!("{}\n", op.name()),
@@ -138,5 +147,76 @@ fn a_long_chain_is_cut_into_kernels_of_bounded_size() {
         [8] x []: 2 loads, 1 stores, 0 accumulators
         [8] x []: 2 loads, 1 stores, 0 accumulators
     "#]],
+    );
+}
+
+#[test]
+fn nested_concatenations_are_written_once() {
+    check(
+        "x = input f32[10,20]
+         y = input f32[5,40]
+         row = concat x x axis=1
+         all = concat row y axis=0
+         return all",
+        expect![[""]],
+    );
+}
+
+#[test]
+fn shifted_operands_are_read_in_place_and_edges_join_the_rows() {
+    check_for_vectors(
+        "x = input f32[200,99]
+         edge = input f32[200,1]
+         y = input f32[200,100]
+         shifted = concat edge x axis=1
+         sum = add shifted y
+         return sum",
+        expect![[""]],
+    );
+}
+
+#[test]
+fn a_short_middle_axis_is_reduced_as_it_is_computed() {
+    check_for_vectors(
+        "x = input f32[64,5,40]
+         e = exp x
+         s = reduce_sum e axes=[1]
+         y = log s
+         return y",
+        expect![[""]],
+    );
+}
+
+#[test]
+fn a_long_middle_axis_is_moved_to_the_front() {
+    check_for_vectors(
+        "x = input f32[8,50,40]
+         e = exp x
+         s = reduce_sum e axes=[1]
+         return s",
+        expect![[""]],
+    );
+}
+
+#[test]
+fn work_follows_a_transposed_input_through_memory() {
+    check_for_vectors(
+        "x = input f32[40,300]
+         t = permute x [1,0]
+         e = exp t
+         s = reduce_sum e axes=[0]
+         return s",
+        expect![[""]],
+    );
+}
+
+#[test]
+fn tiny_products_are_vectorised_along_the_batch() {
+    check_for_vectors(
+        "a = input f32[2000,2,2]
+         b = input f32[2000,2,2]
+         p = matmul a b
+         return p",
+        expect![[""]],
     );
 }
