@@ -158,7 +158,10 @@ fn nested_concatenations_are_written_once() {
          row = concat x x axis=1
          all = concat row y axis=0
          return all",
-        expect![[""]],
+        expect![[r#"
+            [200] x []: 1 loads, 1 stores, 0 accumulators
+            [10] x [20]: 1 loads, 2 stores, 0 accumulators
+        "#]],
     );
 }
 
@@ -171,7 +174,9 @@ fn shifted_operands_are_read_in_place_and_edges_join_the_rows() {
          shifted = concat edge x axis=1
          sum = add shifted y
          return sum",
-        expect![[""]],
+        expect![[r#"
+            [200] x [99]: 4 loads, 2 stores, 0 accumulators
+        "#]],
     );
 }
 
@@ -183,7 +188,9 @@ fn a_short_middle_axis_is_reduced_as_it_is_computed() {
          s = reduce_sum e axes=[1]
          y = log s
          return y",
-        expect![[""]],
+        expect![[r#"
+            [64] x [40]: 5 loads, 1 stores, 0 accumulators
+        "#]],
     );
 }
 
@@ -194,7 +201,9 @@ fn a_long_middle_axis_is_moved_to_the_front() {
          e = exp x
          s = reduce_sum e axes=[1]
          return s",
-        expect![[""]],
+        expect![[r#"
+            [50] x [8, 40]: 1 loads, 0 stores, 1 accumulators
+        "#]],
     );
 }
 
@@ -206,7 +215,9 @@ fn work_follows_a_transposed_input_through_memory() {
          e = exp t
          s = reduce_sum e axes=[0]
          return s",
-        expect![[""]],
+        expect![[r#"
+            [40] x [300]: 1 loads, 1 stores, 0 accumulators
+        "#]],
     );
 }
 
@@ -217,6 +228,8 @@ fn tiny_products_are_vectorised_along_the_batch() {
          b = input f32[2000,2,2]
          p = matmul a b
          return p",
-        expect![[""]],
+        expect![[r#"
+            [2000] x []: 8 loads, 4 stores, 0 accumulators
+        "#]],
     );
 }

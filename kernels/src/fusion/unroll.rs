@@ -21,7 +21,8 @@ const MAX_LEN: usize = 32;
 const MAX_FIRST_LEN: usize = 8;
 /// The most work per element that unrolling may make, which bounds the compile time.
 const MAX_WORK: usize = 1600;
-/// The fewest elements for which a CPU unrolls an axis, and a last one, which gains less.
+/// The fewest elements for which a CPU unrolls an axis, and a last one that is not short, which
+/// gains less.
 pub const MIN_ELEMENTS: usize = 1024;
 const MIN_ELEMENTS_FOR_LAST: usize = 4096;
 /// The width that estimates assume. It is fixed, so that plans are the same on every CPU.
@@ -52,7 +53,8 @@ pub fn best_axis(graph: &Graph, cluster: &Cluster) -> Option<usize> {
         let (len, work) = (cluster.sizes[axis], cluster.work + cluster.reductions.len());
         len <= if axis == first { MAX_FIRST_LEN } else { MAX_LEN } && len * work <= MAX_WORK
     };
-    if cluster.elements() >= MIN_ELEMENTS_FOR_LAST && fits(last) {
+    let least = if cluster.sizes[last] <= SHORT { MIN_ELEMENTS } else { MIN_ELEMENTS_FOR_LAST };
+    if cluster.elements() >= least && fits(last) {
         let estimate = Estimate { graph, cluster, last };
         if 1.25 * estimate.unrolled() < estimate.as_rows() {
             return Some(last);
