@@ -66,7 +66,8 @@ impl Machine {
         if 8 * share * parts > 9 * units {
             return None;
         }
-        let room = (self.cache * 3 / 4).saturating_sub(fixed_bytes);
+        // A cache that is nearly full loses lines to conflicts between sets.
+        let room = (self.cache * 5 / 8).saturating_sub(fixed_bytes);
         let min_rows = product_rows.map_or(1, |_| MIN_ROWS);
         if share * rows < min_rows {
             return None;

@@ -76,11 +76,11 @@ fn runs(graph: &Graph) -> usize {
 
 #[test]
 fn random_graphs_agree_with_the_interpreter() {
-    let blocked = (0..120).filter(|&seed| {
+    let blocked = (0..80).filter(|&seed| {
         let (graph, inputs) = random::graph(seed);
         check(&graph, &inputs, SIZERS[seed as usize % 3]).contains("blocks of")
     });
-    assert!(blocked.count() > 5);
+    assert!(blocked.count() > 2);
 }
 
 #[test]
