@@ -130,7 +130,7 @@ fn a_long_body_keeps_its_results_when_reordered() {
 }
 
 #[test]
-fn running_sums_take_rows_in_groups_and_drop_their_unused_factor() {
+fn a_running_sum_drops_only_its_unused_factor() {
     for (start, reverse) in [(1, false), (0, true), (0, false), (1, true)] {
         check_text(&format!(
             "b = input f32[11,9]
