@@ -1,4 +1,4 @@
-//! The few vector instructions that thin and sparse products are made of, at each x86-64 width.
+//! The few vector instructions that dense and sparse products are made of, at each x86-64 width.
 
 use std::arch::x86_64::*;
 
@@ -31,6 +31,8 @@ pub(super) trait Vector: Copy {
     unsafe fn store_some(to: *mut Self::Element, mask: Self::Mask, x: Self);
     /// The sum of all lanes.
     unsafe fn sum(x: Self) -> Self::Element;
+    /// The lanes of `a` and `b` in turns.
+    unsafe fn zip(a: Self, b: Self) -> [Self; 2];
 }
 
 /// Implements [`Vector`]. The methods that are not one intrinsic are written like closures, but
@@ -40,7 +42,8 @@ macro_rules! vector {
      $splat:ident, $add:ident, $fma:ident, $load:ident, $store:ident, $store_some:ident,
      mask: |$lanes:ident| $make_mask:expr,
      load_some: |$from:ident, $chosen:ident| $load_some:expr,
-     sum: |$x:ident| $sum:expr,) => {
+     sum: |$x:ident| $sum:expr,
+     zip: |$a:ident, $b:ident| $zip:expr,) => {
         impl Vector for $vector {
             type Element = $element;
             type Mask = $mask;
@@ -55,6 +58,7 @@ macro_rules! vector {
                 load_some($from: *const $element, $chosen: $mask) -> Self { $load_some }
                 store_some(to: *mut $element, mask: $mask, x: Self) { $store_some(to, mask, x) }
                 sum($x: Self) -> $element { $sum }
+                zip($a: Self, $b: Self) -> [Self; 2] { $zip }
             }
         }
     };
@@ -78,6 +82,11 @@ vector! {
     mask: |lanes| ((1u32 << lanes) - 1) as u16,
     load_some: |from, mask| _mm512_maskz_loadu_ps(mask, from),
     sum: |x| _mm512_reduce_add_ps(x),
+    zip: |a, b| {
+        let low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+        let high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
+        [_mm512_permutex2var_ps(a, low, b), _mm512_permutex2var_ps(a, high, b)]
+    },
 }
 
 vector! {
@@ -87,6 +96,11 @@ vector! {
     mask: |lanes| ((1u32 << lanes) - 1) as u8,
     load_some: |from, mask| _mm512_maskz_loadu_pd(mask, from),
     sum: |x| _mm512_reduce_add_pd(x),
+    zip: |a, b| {
+        let low = _mm512_setr_epi64(0, 8, 1, 9, 2, 10, 3, 11);
+        let high = _mm512_add_epi64(low, _mm512_set1_epi64(4));
+        [_mm512_permutex2var_pd(a, low, b), _mm512_permutex2var_pd(a, high, b)]
+    },
 }
 
 vector! {
@@ -103,6 +117,10 @@ vector! {
         let x = _mm_add_ps(x, _mm_movehl_ps(x, x));
         _mm_cvtss_f32(_mm_add_ss(x, _mm_movehdup_ps(x)))
     },
+    zip: |a, b| {
+        let (low, high) = (_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
+        [_mm256_permute2f128_ps::<0x20>(low, high), _mm256_permute2f128_ps::<0x31>(low, high)]
+    },
 }
 
 vector! {
@@ -116,5 +134,9 @@ vector! {
     sum: |x| {
         let x = _mm_add_pd(_mm256_castpd256_pd128(x), _mm256_extractf128_pd::<1>(x));
         _mm_cvtsd_f64(_mm_add_sd(x, _mm_unpackhi_pd(x, x)))
+    },
+    zip: |a, b| {
+        let (low, high) = (_mm256_unpacklo_pd(a, b), _mm256_unpackhi_pd(a, b));
+        [_mm256_permute2f128_pd::<0x20>(low, high), _mm256_permute2f128_pd::<0x31>(low, high)]
     },
 }

@@ -4,7 +4,7 @@ mod piece;
 mod plain;
 mod product;
 #[cfg(target_arch = "x86_64")]
-mod thin;
+mod vectors;
 
 use std::fmt;
 use std::ops::Range;
@@ -18,7 +18,7 @@ use crate::Buffer;
 use crate::cpu::pool;
 use crate::layout::Layout;
 pub use piece::Piece;
-use product::Product;
+use product::{Matrix, Product};
 
 /// A batch of products, planned.
 #[derive(Clone, Debug)]
@@ -39,9 +39,9 @@ enum Method {
     Plain,
     /// faer, which packs both operands and blocks for every cache.
     Library,
-    /// Kernels with next to no fixed cost, for a result with few rows or few columns.
+    /// Our own kernels, which have next to no fixed cost and pack less.
     #[cfg(target_arch = "x86_64")]
-    Thin(thin::Thin),
+    Vectors(vectors::Vectors),
 }
 
 /// What the threads share out.
@@ -54,6 +54,33 @@ enum Split {
     Terms,
 }
 
+impl Split {
+    /// The most parts that are worth making.
+    fn units(self, count: usize, product: &Product<()>) -> usize {
+        match self {
+            Self::Rows => count * product.m,
+            Self::Columns => product.n / 16,
+            Self::Terms => product.k / 64,
+        }
+    }
+
+    /// About the elements that a thread fetches from other cores, or leaves for them to fetch. The
+    /// kernels before and after share out each array along its outermost axis.
+    fn traffic(self, product: &Product<()>, parts: usize) -> usize {
+        let &Product { m, n, k, a, b, c, .. } = product;
+        let cut = |x: Matrix<()>, sizes: [usize; 2], axis: usize| {
+            let outermost = x.strides[axis].unsigned_abs() >= x.strides[1 - axis].unsigned_abs();
+            if outermost { 0 } else { sizes[0] * sizes[1] / parts }
+        };
+        match self {
+            Self::Rows => k * n + cut(a, [m, k], 0),
+            Self::Columns => m * k + cut(b, [k, n], 1) + cut(c, [m, n], 1),
+            // Partial sums are written, fetched and added.
+            Self::Terms => (m * n).saturating_mul(3) + cut(a, [m, k], 1) + cut(b, [k, n], 0),
+        }
+    }
+}
+
 impl Matmul {
     pub fn plan(dtype: DType, a: &Layout, b: &Layout) -> Self {
         let (product, batches) = Product::of(a, b);
@@ -61,15 +88,20 @@ impl Matmul {
         let moved = (m * k + k * n + m * n).saturating_mul(dtype.size()) / 32;
         let computed = (m * n).saturating_mul(k).saturating_mul(dtype.size()) / 128;
         let cycles = (moved + computed + 30).saturating_mul(count);
-        // The longest axis is usually the one that the kernels before and after split too.
-        let (split, units) = match count {
-            1 if k >= 4 * m.max(n) => (Split::Terms, k / 64),
-            // The library packs the right operand, and every thread would pack all of a wide one.
-            1 if n >= 4 * m || n >= m.max(512) => (Split::Columns, n / 16),
-            _ => (Split::Rows, count * m),
+        let plan = |split: Split| (split, split::parts(split.units(count, &product), cycles));
+        let cost = |&(split, parts): &(Split, usize)| {
+            let bytes = split.traffic(&product, parts).saturating_mul(dtype.size());
+            (cycles / parts).saturating_add(bytes / 16)
         };
+        let splits = if count == 1 {
+            &[Split::Rows, Split::Columns, Split::Terms][..]
+        } else {
+            &[Split::Rows]
+        };
+        let (split, parts) =
+            splits.iter().copied().map(plan).min_by_key(cost).expect("rows always do");
         let method = Method::choose(dtype, &product);
-        Self { product, batches, method, split, parts: split::parts(units, cycles) }
+        Self { product, batches, method, split, parts }
     }
 
     /// # Safety
@@ -105,11 +137,14 @@ impl Matmul {
                 });
                 // SAFETY: part 0 has filled the result.
                 let sums = unsafe { output(result, m * n).assume_init_mut() };
-                for part in 1..self.parts {
-                    // SAFETY: this part has filled its partial sums.
-                    let terms = unsafe { dense(partial(part), m * n) };
-                    sums.iter_mut().zip(terms).for_each(|(sum, &term)| *sum = sum.plus(term));
-                }
+                let cycles = (self.parts - 1) * m * n * size_of::<T>() / 8;
+                split::by_rows(sums, n, cycles, |rows, sums| {
+                    for part in 1..self.parts {
+                        // SAFETY: this part has filled its partial sums.
+                        let terms = unsafe { dense(partial(part).add(rows.start * n), sums.len()) };
+                        sums.iter_mut().zip(terms).for_each(|(sum, &term)| *sum = sum.plus(term));
+                    }
+                });
             }
         }
         Ok(())
@@ -163,8 +198,8 @@ impl Method {
             return Self::Plain;
         }
         #[cfg(target_arch = "x86_64")]
-        if let Some(thin) = thin::Thin::plan(dtype, product) {
-            return Self::Thin(thin);
+        if let Some(vectors) = vectors::Vectors::plan(dtype, product) {
+            return Self::Vectors(vectors);
         }
         Self::Library
     }
@@ -177,7 +212,7 @@ impl Method {
         unsafe {
             match (self, T::DTYPE) {
                 #[cfg(target_arch = "x86_64")]
-                (Self::Thin(thin), _) => thin.run(product),
+                (Self::Vectors(vectors), _) => vectors.run(product),
                 (Self::Library, DType::F32) => plain::library(&product.cast::<f32>()),
                 (Self::Library, DType::F64) => plain::library(&product.cast::<f64>()),
                 (Self::Library, DType::Complex64) => plain::library(&product.cast::<Complex32>()),
@@ -211,7 +246,7 @@ mod tests {
         if routine.dtype.kind() == Kind::Float && planned.product.k > 0 {
             methods.push(Method::Library);
             #[cfg(target_arch = "x86_64")]
-            methods.extend(thin::Thin::candidates(&planned.product).map(Method::Thin));
+            methods.extend(vectors::Vectors::candidates(&planned.product).map(Method::Vectors));
         }
         let mut splits = vec![(Split::Rows, 1), (Split::Rows, 3)];
         if planned.batches[0].elements() == 1 {
@@ -256,6 +291,18 @@ mod tests {
             }
             rng.shuffle(&mut sizes);
             check(rng, [DType::F32, DType::F64][round % 2], &[], sizes);
+        }
+    }
+
+    #[test]
+    fn shapes_that_are_packed_or_streamed() {
+        let rng = &mut Rng::with_seed(6);
+        for round in 0..2 {
+            let dtype = [DType::F32, DType::F64][round % 2];
+            check(rng, dtype, &[], [101, 131, 21]);
+            check(rng, dtype, &[], [99, 3, 530]);
+            check(rng, dtype, &[], [2, 510, 530]);
+            check(rng, dtype, &[11], [7, 35, 19]);
         }
     }
 }

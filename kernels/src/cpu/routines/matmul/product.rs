@@ -32,6 +32,12 @@ impl<T: Copy> Matrix<T> {
         Self { first: self.at(row, column), ..self }
     }
 
+    /// A later matrix of the batch.
+    #[inline(always)]
+    pub fn nth(self, index: usize) -> Self {
+        Self { first: self.first.wrapping_offset(index as isize * self.next), ..self }
+    }
+
     #[inline(always)]
     pub fn transposed(self) -> Self {
         Self { strides: [self.strides[1], self.strides[0]], ..self }
@@ -96,13 +102,16 @@ impl<T: Copy> Product<T> {
         self.at(self.a.first.cast(), self.b.first.cast(), self.c.first.cast())
     }
 
+    /// One product of the batch.
+    #[inline(always)]
+    pub fn nth(&self, i: usize) -> Self {
+        Self { count: 1, a: self.a.nth(i), b: self.b.nth(i), c: self.c.nth(i), ..*self }
+    }
+
     /// The products of the batch, one by one.
     #[inline(always)]
     pub fn each(&self) -> impl Iterator<Item = Self> {
-        (0..self.count as isize).map(|i| {
-            let [a, b, c] = [self.a, self.b, self.c].map(|x| x.first.wrapping_offset(i * x.next));
-            Self { count: 1, ..self.at(a, b, c) }
-        })
+        (0..self.count).map(|i| self.nth(i))
     }
 
     /// The same sums, as `cᵀ = bᵀ aᵀ`.
