@@ -9,7 +9,7 @@ use crate::cpu::routines::number::Number;
 use crate::cpu::routines::simd::Vector;
 
 /// The bytes of room for a block of the operand, which is meant to stay in the L2 cache.
-pub(super) const ROOM: usize = 256 << 10;
+pub(super) const ROOM: usize = 512 << 10;
 
 #[repr(C, align(64))]
 struct Room([u8; ROOM]);

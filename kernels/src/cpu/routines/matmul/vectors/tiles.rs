@@ -12,7 +12,9 @@ pub(super) const TERMS: usize = 128;
 /// The same where a large right operand is read once. A prefetcher follows this many of its rows.
 const STREAMS: usize = 32;
 /// The rows that pass over one strip of the right operand before the next.
-const ROWS: usize = 96;
+const ROWS: usize = 24;
+/// The rows that repay a copy of a right operand that is only a little slow where it lies.
+const MANY: usize = 96;
 /// The bytes of a right operand that the L2 cache holds from one call to the next.
 const CACHED: usize = 1 << 20;
 
@@ -22,8 +24,8 @@ pub(super) fn packs<T: Copy>(product: &Product<T>, size: usize) -> bool {
     let &Product { m, n, k, b, .. } = product;
     let pitch = b.strides[0].unsigned_abs() * size;
     // Rows that are far apart compete for a few sets of the cache, and no prefetcher follows them.
-    let apart = pitch >= 2048 && m > ROWS || pitch > 256 && k * n * size > CACHED && m > 24;
-    let straddles_lines = !pitch.is_multiple_of(64) && n * size > 64 && m > ROWS;
+    let apart = pitch >= 2048 && m > MANY || pitch > 256 && k * n * size > CACHED && m > ROWS;
+    let straddles_lines = !pitch.is_multiple_of(64) && n * size > 64 && m > MANY;
     b.strides[1] != 1 || apart || straddles_lines
 }
 
