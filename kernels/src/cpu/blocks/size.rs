@@ -12,6 +12,9 @@ const CYCLES_PER_CALL: usize = 1000;
 const GRAINS: [usize; 2] = [48, 16];
 /// The fewest rows of a product in a block.
 const MIN_ROWS: usize = 16;
+/// The most cache that blocks are sized for. The two kinds of core in a hybrid CPU report different
+/// larger sizes, and the order of a sum must not depend on which of them was asked.
+const MAX_CACHE: usize = 1 << 20;
 
 /// What a group of steps needs. Its axis is cut into *units*, the finest on which all steps agree.
 pub struct Demand {
@@ -47,7 +50,7 @@ pub struct Machine {
 impl Machine {
     pub fn here() -> Self {
         static CACHE: LazyLock<usize> = LazyLock::new(|| second_level_cache().unwrap_or(512 << 10));
-        Self { threads: crate::cpu::pool::threads(), cache: *CACHE }
+        Self { threads: crate::cpu::pool::threads(), cache: MAX_CACHE.min(*CACHE) }
     }
 
     /// The most bytes that the weights and partial sums of a run may take.
