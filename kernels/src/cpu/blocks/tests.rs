@@ -2,7 +2,8 @@
 
 use std::cell::Cell;
 
-use jounce_ir::{DType, Graph, Scalar, Tensor, random};
+use jounce_ir::{Axes, Binary, Builder, DType, Graph, Op, Reduction, Scalar, Shape};
+use jounce_ir::{Tensor, Type, Unary, Value, random};
 
 use super::schedule_with;
 use super::size::{Demand, Machine, Size};
@@ -81,6 +82,63 @@ fn random_graphs_agree_with_the_interpreter() {
         check(&graph, &inputs, SIZERS[seed as usize % 3]).contains("blocks of")
     });
     assert!(blocked.count() > 2);
+}
+
+/// Products of square matrices, between views that mix up their rows but keep their shape.
+fn squares(seed: u64) -> Graph {
+    let (mut rng, mut b) = (fastrand::Rng::with_seed(seed), Builder::default());
+    let side = [6, 9, 20][rng.usize(..3)];
+    let sizes = &[side; 3][..if side == 6 { 3 } else { 2 }];
+    let mut pool: Vec<_> =
+        (0..3).map(|_| b.input(Type::new(DType::F64, Shape::of(sizes)))).collect();
+    for _ in 0..rng.usize(3..9) {
+        let picked = [pool[pool.len() - 1], pool[rng.usize(..pool.len())]];
+        let mut operands = picked.map(|x| view(&mut b, &mut rng, x, sizes));
+        rng.shuffle(&mut operands);
+        let op = if rng.u8(..3) == 0 { Op::Binary(Binary::Add) } else { Op::Matmul };
+        let result = b.apply(op, &operands);
+        pool.push(if rng.bool() { b.apply(Op::Unary(Unary::Tanh), &[result]) } else { result });
+    }
+    let last = pool[pool.len() - 1];
+    let mut outputs = [last, pool[rng.usize(..pool.len())], view(&mut b, &mut rng, last, sizes)];
+    rng.shuffle(&mut outputs);
+    b.finish(outputs)
+}
+
+fn view(b: &mut Builder, rng: &mut fastrand::Rng, x: Value, sizes: &[usize]) -> Value {
+    let (axis, side) = (rng.usize(..sizes.len()), sizes[0]);
+    let mut slice = |start: usize, len: usize, step| {
+        let start = b.apply(Op::Const((start as i64).into()), &[]);
+        b.apply(Op::Slice { axis, len: len.into(), step }, &[x, start])
+    };
+    match rng.u8(..9) {
+        0 => slice(side - 1, side, -1),
+        1 => {
+            let by = rng.usize(1..side);
+            let parts = [slice(by, side - by, 1), slice(0, by, 1)];
+            b.apply(Op::Concat(axis), &parts)
+        }
+        2 | 3 => {
+            let mut order: Vec<_> = (0..sizes.len()).collect();
+            rng.shuffle(&mut order);
+            b.apply(Op::Permute(order.into_iter().collect()), &[x])
+        }
+        4 => {
+            let top = b.apply(Op::Reduce(Reduction::Max, Axes::one(axis)), &[x]);
+            let axes = Axes::one(rng.usize(..sizes.len()));
+            b.apply(Op::Broadcast { shape: Shape::of(sizes), axes }, &[top])
+        }
+        _ => x,
+    }
+}
+
+#[test]
+fn rows_that_are_flipped_rolled_or_transposed_stay_apart() {
+    let blocked = (0..32).filter(|&seed| {
+        let graph = if seed % 4 == 0 { gradient(&squares(seed)) } else { squares(seed) };
+        check(&graph, &inputs(&graph), SIZERS[seed as usize % 3]).contains("blocks of")
+    });
+    assert!(blocked.count() > 8);
 }
 
 #[test]
