@@ -21,7 +21,7 @@ build() {
             strip -o "$kit/${name%-*}" "$program"
             gzip -1 "$kit/${name%-*}"
         done
-    cp tools/gpu.sh benches/peers/{compare,copy_rate,peers,workloads}.py "$kit"
+    cp tools/gpu.sh benches/peers/{compare,copy_rate,further,peers,workloads}.py "$kit"
 }
 
 suites() {
@@ -42,12 +42,7 @@ step() {
         done
         ;;
     bandwidth) JOUNCE_DEVICE=cuda ./bandwidth && python3 copy_rate.py ;;
-    peers)
-        local names
-        names=$(JOUNCE_DEVICE=cuda ./workloads --scale 0.01 | awk 'NR > 1 { print $1 }')
-        # shellcheck disable=SC2086
-        JOUNCE_DEVICE=cuda python3 compare.py --bench ./workloads $names
-        ;;
+    peers) JOUNCE_DEVICE=cuda python3 compare.py --bench ./workloads ;;
     *) echo "there is no step $1" >&2 && return 2 ;;
     esac
 }
