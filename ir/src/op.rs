@@ -545,6 +545,12 @@ impl Reduction {
         }
     }
 
+    /// Whether the identity must take part even where there are elements: a sum of negative zeros
+    /// is `0.0`.
+    pub fn needs_identity(self, dtype: DType) -> bool {
+        self == Self::Sum && dtype.kind() >= Kind::Float
+    }
+
     /// The value that an accumulator starts from.
     pub fn identity(self, dtype: DType) -> Scalar {
         match self {

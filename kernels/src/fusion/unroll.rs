@@ -193,7 +193,11 @@ fn unroll(graph: &Graph, chosen: &Choices<usize>) -> Graph {
             Op::Reduce(op, others.map(|other| other - usize::from(other > axis)).collect());
         let entries = entries[0].iter().copied();
         if axes.contains(axis) {
-            let combined = entries.reduce(|x, y| b.binary(op.combiner(), x, y));
+            let ty = b.ty(operands[0]).clone();
+            let shape = ty.shape.without(Axes::one(axis));
+            let start = op.needs_identity(ty.dtype).then(|| b.full(op.identity(ty.dtype), &shape));
+            let terms = start.into_iter().chain(entries);
+            let combined = terms.reduce(|x, y| b.binary(op.combiner(), x, y));
             return b.apply(reduce, &[combined.expect("a short axis is not empty")]);
         }
         let reduced = entries.map(|entry| b.apply(reduce.clone(), &[entry])).collect();

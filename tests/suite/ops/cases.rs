@@ -275,3 +275,14 @@ fn the_length_of_an_index_is_part_of_the_key() {
         exact([x], |[x]| x.slice(s![arange(len)]).sum(..), array(sum));
     }
 }
+
+#[test]
+fn a_sum_of_negative_zeros_is_positive_at_any_length() {
+    for len in [2, 3, 16, 128] {
+        let x = Array::from_vec(vec![-0.0f32; 100 * len], [100, len]);
+        exact([x.clone()], |[x]| x.sum(1), zeros([100]));
+        exact([x], |[x]| x.sum(0), zeros([len]));
+    }
+    let rows = Array::from_vec(vec![-0.0f32; 12], [3, 4]);
+    exact([rows], |[rows]| scan(|(): &(), row: &Array| ((), row.sum(..)), &(), rows).1, zeros([3]));
+}

@@ -51,6 +51,10 @@ impl Emitter {
                 .collect();
             len = half;
         }
+        if op.needs_identity(dtype) {
+            let start = vec![Element::constant(op.identity(dtype)); x.len()];
+            return self.map_all(&Op::Binary(op.combiner()), dtype, &[&x, &start]);
+        }
         Some(x)
     }
 

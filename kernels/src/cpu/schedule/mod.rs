@@ -315,7 +315,7 @@ impl<'a> Scheduler<'a> {
     }
 
     fn combine(&mut self, op: Reduction, id: usize, a: Reg, b: Reg) -> Reg {
-        if a == self.identity(op, id) {
+        if a == self.identity(op, id) && !op.needs_identity(self.kernel.dtype(id)) {
             return b;
         }
         math::emit(&mut self.b, &Op::Binary(op.combiner()), self.kernel.dtype(id), &[a, b])
