@@ -424,6 +424,11 @@ impl Op {
         }
     }
 
+    /// Whether one of [`Self::dims`] has a name in it.
+    pub fn has_names(&self) -> bool {
+        self.dims().iter().any(|dim| dim.as_int().is_none())
+    }
+
     /// This op with each of its dimensions replaced. A region is left as it is.
     pub fn map_dims(&self, map: &impl Fn(&Dim) -> Dim) -> Self {
         let mut op = self.clone();

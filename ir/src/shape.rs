@@ -32,6 +32,12 @@ impl Shape {
         self.iter().map(Dim::fixed).collect()
     }
 
+    /// Whether some length has a name in it.
+    #[inline]
+    pub fn has_names(&self) -> bool {
+        self.iter().any(|dim| dim.as_int().is_none())
+    }
+
     /// The number of elements.
     pub fn elements(&self) -> Dim {
         self.iter().fold(Dim::int(1), |product, dim| &product * dim)

@@ -57,7 +57,7 @@ impl Array {
         if let Err(cause) = shape.check_limits() {
             return Self::failed(Error::new("full", cause).at(origin::current()));
         }
-        let symbolic = has_names(&shape);
+        let symbolic = shape.has_names();
         let mut node = Node::new(Type::new(value.dtype(), shape), Source::Constant(value));
         node.lineage.symbolic = symbolic;
         Self::new(node)
@@ -106,7 +106,7 @@ impl Array {
         let mut lineage = Lineage::after(operands, 1, device);
         lineage.recorded &= ty.dtype.is_differentiable() && !matches!(op, Op::Detach);
         lineage.symbolic |=
-            has_names(&ty.shape) || matches!(&op, Op::Size(dim) if dim.as_int().is_none());
+            ty.shape.has_names() || matches!(&op, Op::Size(dim) if dim.as_int().is_none());
 
         // Computing a reshape would cut an assignment off from the value that it replaces.
         let waits = matches!(op, Op::Reshape(_));
@@ -204,8 +204,4 @@ impl Lineage {
 /// Computing a tracked node early would free nothing, because its history must stay.
 fn is_due(lineage: Lineage) -> bool {
     lineage.depth >= MAX_DEPTH && !lineage.is_tracked() && closure::innermost() == 0
-}
-
-fn has_names(shape: &Shape) -> bool {
-    shape.iter().any(|dim| dim.as_int().is_none())
 }

@@ -11,7 +11,6 @@ use jounce_ir::{
 };
 use smallvec::{SmallVec, smallvec};
 
-use super::is_named;
 use crate::dense::Processor;
 use crate::{Buffer, Buffers, Program};
 
@@ -40,7 +39,7 @@ enum Kind {
 
 /// Whether an op's regions have only dense arrays of known sizes.
 pub fn is_dense(op: &Op) -> bool {
-    let is_plain = |ty: &Type| !ty.storage.is_sparse() && !is_named(&ty.shape);
+    let is_plain = |ty: &Type| !ty.storage.is_sparse() && !ty.shape.has_names();
     !matches!(op, Op::Sparse(_))
         && op.dims().iter().all(|dim| dim.as_int().is_some())
         && op.regions().all(|region| {

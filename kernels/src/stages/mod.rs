@@ -18,7 +18,7 @@ mod varying;
 use std::fmt::Write;
 use std::sync::Arc;
 
-use jounce_ir::{Entries, Graph, Op, Origin, Result, Shape, Value};
+use jounce_ir::{Entries, Graph, Op, Origin, Result, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::dense::{Dense, Processor};
@@ -79,10 +79,10 @@ pub fn are_needed(source: &Graph, graph: &Graph, on_gpu: bool) -> bool {
             matches!(op, Entries::Require(_) | Entries::TransposedProduct(_) | Entries::Pack(..))
         }
         Op::Control(_) => on_gpu || !control::is_dense(op),
-        _ => op.dims().iter().any(|dim| dim.as_int().is_none()),
+        _ => op.has_names(),
     };
     ports.any(|&value| source.ty(value).storage.is_sparse())
-        || graph.inputs().iter().any(|&input| is_named(&graph.ty(input).shape))
+        || graph.inputs().iter().any(|&input| graph.ty(input).shape.has_names())
         || graph.nodes().iter().any(|node| is_special(&node.op) || node.op.defines().is_some())
         || !patch::find(source, graph).is_empty()
 }
@@ -107,10 +107,6 @@ pub fn samples(source: &Graph) -> Result<Vec<Graph>> {
         }
     }
     Ok(graphs)
-}
-
-fn is_named(shape: &Shape) -> bool {
-    shape.iter().any(|dim| dim.as_int().is_none())
 }
 
 impl Staged {

@@ -12,7 +12,6 @@ use jounce_ir::{
 use rustc_hash::FxHashMap;
 
 use super::host::{Action, HostStep, Split};
-use super::is_named;
 
 /// A stage that is not compiled yet.
 pub struct Part {
@@ -132,10 +131,10 @@ impl<'a> Timetable<'a> {
 
     fn kind(&self, node: &Node) -> Kind {
         let varies = |&x: &Value| {
-            is_named(&self.graph.ty(x).shape)
+            self.graph.ty(x).shape.has_names()
                 || self.is_floating(x) && self.kinds[x.index()] == Kind::Varying
         };
-        let has_name = node.op.dims().iter().any(|dim| dim.as_int().is_none());
+        let has_name = node.op.has_names();
         if has_name || node.operands.iter().any(varies) { Kind::Varying } else { Kind::Fixed }
     }
 
