@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::{
-    Axes, Binary, Compare, Control, DType, Dim, Entries, Graph, MAX_RANK, Op, Reduction, Scalar,
-    ScatterMode, Shape, Side, Sparse, Storage, Unary,
+    Axes, Binary, Compare, Control, DType, Dim, Entries, Fourier, Graph, Linalg, MAX_RANK, Op,
+    Reduction, Scalar, ScatterMode, Shape, Side, Sparse, Storage, Unary,
 };
 
 /// How deep control nodes may nest, and any regions in text or JSON that is read.
@@ -61,7 +61,9 @@ impl Attributes {
             Op::Reduce(_, axes) => a.axes = Some(axes.iter().collect()),
             Op::Recurrence { axis, reverse } => (a.axis, a.reverse) = (Some(axis), Some(reverse)),
             Op::Gather { batch } | Op::Scatter { batch, .. } => a.batch = Some(batch),
-            Op::Sort | Op::Search(_) => {}
+            Op::Sort | Op::Search(_) | Op::Linalg(_) => {}
+            Op::Fourier(Fourier::ToReal(len), axis) => (a.axis, a.len) = (Some(axis), Some(len)),
+            Op::Fourier(_, axis) => a.axis = Some(axis),
             Op::Argsort { len, reverse } => (a.len, a.reverse) = (Some(len), Some(reverse)),
             Op::Sparse(Sparse::Mask | Sparse::Restrict) => {}
             Op::Sparse(Sparse::Convert(storage) | Sparse::Extract(storage)) => {
@@ -135,6 +137,11 @@ impl Attributes {
             "sort" => Op::Sort,
             "argsort" => Op::Argsort { len: take!(len), reverse: take!(reverse) },
             _ if let Some(side) = Side::from_name(name) => Op::Search(side),
+            _ if let Some(op) = Linalg::from_name(name) => Op::Linalg(op),
+            "fft" => Op::Fourier(Fourier::Forward, take!(axis)),
+            "ifft" => Op::Fourier(Fourier::Backward, take!(axis)),
+            "rfft" => Op::Fourier(Fourier::FromReal, take!(axis)),
+            "irfft" => Op::Fourier(Fourier::ToReal(take!(len)), take!(axis)),
             "to_storage" => Op::Sparse(Sparse::Convert(take!(storage))),
             "mask" => Op::Sparse(Sparse::Mask),
             "restrict" => Op::Sparse(Sparse::Restrict),

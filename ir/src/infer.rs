@@ -46,6 +46,7 @@ macro_rules! require {
 
 // After the macro, which it uses.
 mod control;
+mod linalg;
 mod sparse;
 
 impl Shape {
@@ -189,6 +190,8 @@ impl Rules<'_> {
                 require!(fits, "cannot search the rows of {sorted} for those of {values}");
                 (DType::I64, values.shape.clone())
             }
+            (Op::Linalg(op), [a, rest @ ..]) => (a.dtype, self.linalg(*op, a, rest)?),
+            (Op::Fourier(op, axis), [x]) => self.fourier(op, *axis, x)?,
             (Op::Sparse(op), [x, rest @ ..]) => (x.dtype, self.sparse(op, x, rest)?),
             (Op::Entries(op), _) => return self.entries(op, types),
             _ => return Err(format!("cannot take {} operands", types.len())),

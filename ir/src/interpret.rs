@@ -83,6 +83,9 @@ fn run(op: &Op, args: &[&Tensor], ty: &Type) -> Result<Tensor> {
         Tensor::collect(ty.dtype, sizes, indices(sizes).map(|index| element(&index)))
     };
     Ok(match op {
+        Op::Linalg(_) => todo!(),
+        // -
+        Op::Fourier(..) => todo!(),
         Op::Const(value) => each(&|_| *value),
         Op::Size(dim) => each(&|_| Dim::as_int(dim).expect("every name has a value").into()),
         Op::Iota(_) => each(&|index| Scalar::new(index[0] as i64)),

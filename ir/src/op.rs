@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::{Axes, Control, DType, Dim, Entries, Graph, Kind, Scalar, Shape, Sparse, named_enum};
+use crate::{
+    Axes, Control, DType, Dim, Entries, Fourier, Graph, Kind, Linalg, Scalar, Shape, Sparse,
+    named_enum,
+};
 
 /// A primitive operation. Elementwise operands have one shape and one dtype: broadcasts and casts
 /// are explicit.
@@ -118,6 +121,10 @@ pub enum Op {
     /// would keep its row in the order of [`Op::Sort`]. In a row that is not in that order, it is
     /// any place in `0..=N`.
     Search(Side),
+    /// Factorises matrices, or solves with them.
+    Linalg(Linalg),
+    /// A Fourier transform along this axis.
+    Fourier(Fourier, usize),
     /// Makes a sparse array, or takes one apart.
     Sparse(Sparse),
     /// Works on the parts of sparse arrays.
@@ -330,6 +337,8 @@ impl Op {
             Self::Sort => "sort",
             Self::Argsort { .. } => "argsort",
             Self::Search(side) => side.name(),
+            Self::Linalg(op) => op.name(),
+            Self::Fourier(op, _) => op.name(),
             Self::Sparse(op) => op.name(),
             Self::Entries(op) => op.name(),
             Self::Call(_) => "call",
@@ -385,7 +394,10 @@ impl Op {
         matches!(self, Slice { .. } | Pad { .. } | Gather { .. } | Scatter { .. } | Call(_))
             || matches!(
                 self,
-                Self::Control(_) | Self::Sparse(_) | Self::Entries(Entries::Require(_))
+                Self::Control(_)
+                    | Self::Linalg(_)
+                    | Self::Sparse(_)
+                    | Self::Entries(Entries::Require(_))
             )
     }
 
@@ -405,6 +417,7 @@ impl Op {
                 | Entries::Values(len)
                 | Entries::TransposedProduct(len),
             )
+            | Self::Fourier(Fourier::ToReal(len), _)
             | Self::Argsort { len, .. } => std::slice::from_ref(len),
             Self::Broadcast { shape, .. }
             | Self::Reshape(shape)
@@ -446,6 +459,7 @@ impl Op {
                 | Entries::Values(len)
                 | Entries::TransposedProduct(len),
             )
+            | Self::Fourier(Fourier::ToReal(len), _)
             | Self::Argsort { len, .. } => {
                 *len = map(len);
             }

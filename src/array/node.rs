@@ -130,7 +130,10 @@ impl Node {
 
     /// Whether a program writes this value out in full even when it is not a result.
     pub(crate) fn reaches_memory(&self) -> bool {
-        use Op::{Argsort, Gather, Matmul, Recurrence, Reduce, Scatter, Search, Sort, Sparse};
+        use Op::{
+            Argsort, Fourier, Gather, Linalg, Matmul, Recurrence, Reduce, Scatter, Search, Sort,
+            Sparse,
+        };
         !self.is_sampled
             && matches!(
                 self.source,
@@ -144,6 +147,8 @@ impl Node {
                             | Sort
                             | Argsort { .. }
                             | Search(_)
+                            | Linalg(_)
+                            | Fourier(..)
                             | Sparse(_)
                     )
             )

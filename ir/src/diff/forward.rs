@@ -116,6 +116,9 @@ fn rule(g: &mut Algebra, node: &Node, d: &[Tangent]) -> Result<Tangent> {
     }
     let (x, y) = (&node.operands[..], node.result());
     let tangent = match (&node.op, d) {
+        (Op::Linalg(_), _) => todo!(),
+        // -
+        (Op::Fourier(..), _) => todo!(),
         (Op::Const(_) | Op::Size(_) | Op::Iota(_) | Op::Compare(_) | Op::Detach, _) => {
             return Ok(None);
         }

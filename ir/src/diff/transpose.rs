@@ -142,6 +142,9 @@ impl Transposer<'_> {
         );
         let c = if needs_dense { self.g.dense(c)? } else { c };
         match node.op {
+            Op::Linalg(_) => todo!(),
+            // -
+            Op::Fourier(..) => todo!(),
             Op::Unary(Unary::Neg) => self.give(x[0], |g| Ok(g.neg(c))),
             Op::Unary(Unary::Conj) => self.give(x[0], |g| g.conj(c)),
             Op::Unary(part @ (Unary::Real | Unary::Imag)) => self.give_within(x[0], c, |g| {

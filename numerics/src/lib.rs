@@ -1,0 +1,4 @@
+//! Factorisations and Fourier transforms of slices.
+//!
+//! The libraries behind them are generic, and slow to compile. This crate instantiates them once,
+//! behind functions that are not generic, so that it builds beside the others.
