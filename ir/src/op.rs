@@ -392,12 +392,10 @@ impl Op {
     pub fn can_fault(&self) -> bool {
         use Op::{Call, Gather, Pad, Scatter, Slice};
         matches!(self, Slice { .. } | Pad { .. } | Gather { .. } | Scatter { .. } | Call(_))
+            || matches!(self, Self::Linalg(op) if op.can_fault())
             || matches!(
                 self,
-                Self::Control(_)
-                    | Self::Linalg(_)
-                    | Self::Sparse(_)
-                    | Self::Entries(Entries::Require(_))
+                Self::Control(_) | Self::Sparse(_) | Self::Entries(Entries::Require(_))
             )
     }
 

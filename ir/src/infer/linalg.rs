@@ -16,7 +16,8 @@ impl Rules<'_> {
         let any_shape = matches!(op, Lu | Qr | QrFull | Svd | Svdvals);
         require!(any_shape || self.equal(m, n), "needs square matrices, not {}", a.shape);
         let (one, k) = (Dim::from(1), m.minimum(n));
-        if let (Solve | SolveAdjoint, [lu, _]) = (op, rest) {
+        if let (Solve | SolveAdjoint | Det | DetSign | LogAbsDet | Adjugate, [lu, ..]) = (op, rest)
+        {
             self.alike(&[&Type::new(a.dtype, stack(m, &(n + &one))), lu])?;
         }
         Ok(match (op, rest) {
@@ -26,7 +27,8 @@ impl Rules<'_> {
                 require!(fits, "cannot solve {a} for the right-hand side {b}");
                 b.shape.clone()
             }
-            (Cholesky, []) => a.shape.clone(),
+            (Cholesky, []) | (Adjugate, [_]) => a.shape.clone(),
+            (Det | DetSign | LogAbsDet, [_]) => stack(&one, &one),
             (Lu, []) => stack(m, &(n + &one)),
             (Qr, []) => stack(&(m + n), &k),
             (QrFull, []) => stack(&(m + n), m),
