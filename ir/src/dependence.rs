@@ -54,6 +54,7 @@ pub(crate) fn destination(
         Op::Slice { axis: along, .. }
         | Op::Pad { axis: along, .. }
         | Op::Concat(along)
+        | Op::Fourier(_, along)
         | Op::Recurrence { axis: along, .. } => (axis != *along).then_some(axis),
         Op::Reduce(_, axes) => (!axes.contains(axis)).then(|| axis - axes.below(axis).len()),
         Op::Matmul => (axis != from.rank() - 1 - position).then_some(axis),

@@ -2,6 +2,7 @@
 
 mod control;
 mod entries;
+mod fourier;
 
 use rustc_hash::FxHashMap;
 
@@ -85,7 +86,7 @@ fn run(op: &Op, args: &[&Tensor], ty: &Type) -> Result<Tensor> {
     Ok(match op {
         Op::Linalg(_) => todo!(),
         // -
-        Op::Fourier(..) => todo!(),
+        Op::Fourier(op, axis) => each(&|index| fourier::element(op, *axis, args[0], index)),
         Op::Const(value) => each(&|_| *value),
         Op::Size(dim) => each(&|_| Dim::as_int(dim).expect("every name has a value").into()),
         Op::Iota(_) => each(&|index| Scalar::new(index[0] as i64)),

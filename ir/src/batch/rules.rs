@@ -79,6 +79,7 @@ impl Batcher<'_> {
             Op::Concat(axis) => Op::Concat(axis + 1),
             Op::Reduce(reduction, axes) => Op::Reduce(reduction, after(axes)),
             Op::Recurrence { axis, reverse } => Op::Recurrence { axis: axis + 1, reverse },
+            Op::Fourier(op, axis) => Op::Fourier(op, axis + 1),
             Op::Gather { batch } => Op::Gather { batch: batch + 1 },
             Op::Scatter { batch, mode } => Op::Scatter { batch: batch + 1, mode },
             Op::Matmul | Op::Sort | Op::Argsort { .. } | Op::Search(_) => op,

@@ -118,7 +118,7 @@ fn rule(g: &mut Algebra, node: &Node, d: &[Tangent]) -> Result<Tangent> {
     let tangent = match (&node.op, d) {
         (Op::Linalg(_), _) => todo!(),
         // -
-        (Op::Fourier(..), _) => todo!(),
+        (Op::Fourier(..), _) => linear(g, node, d)?,
         (Op::Const(_) | Op::Size(_) | Op::Iota(_) | Op::Compare(_) | Op::Detach, _) => {
             return Ok(None);
         }

@@ -126,6 +126,7 @@ fn linear_in(graph: &Graph, node: &Node, varies: &[bool]) -> Option<Vec<usize>> 
         | Op::Pad { .. }
         | Op::Concat(_)
         | Op::Reduce(Reduction::Sum, _)
+        | Op::Fourier(..)
         | Op::Gather { .. }
         | Op::Scatter { .. } => (0..x.len()).filter(is_float).collect(),
         _ => return None,

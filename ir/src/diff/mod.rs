@@ -11,6 +11,7 @@ mod custom;
 mod extract;
 mod flow;
 mod forward;
+mod fourier;
 mod functions;
 mod jacobian;
 mod joint;

@@ -122,6 +122,7 @@ fn primitive(op: &Op, x: &[Term]) -> Term {
         }
         Op::Unary(Unary::Neg | Unary::Conj | Unary::Real | Unary::Imag)
         | Op::Reduce(Reduction::Sum, _)
+        | Op::Fourier(..)
         | Op::Sparse(_)
         | Cast(_)
         | Broadcast { .. }

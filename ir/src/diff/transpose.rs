@@ -144,7 +144,9 @@ impl Transposer<'_> {
         match node.op {
             Op::Linalg(_) => todo!(),
             // -
-            Op::Fourier(..) => todo!(),
+            Op::Fourier(ref op, axis) => {
+                self.give(x[0], |g| super::fourier::cotangent(g, op, axis, x[0], c))
+            }
             Op::Unary(Unary::Neg) => self.give(x[0], |g| Ok(g.neg(c))),
             Op::Unary(Unary::Conj) => self.give(x[0], |g| g.conj(c)),
             Op::Unary(part @ (Unary::Real | Unary::Imag)) => self.give_within(x[0], c, |g| {

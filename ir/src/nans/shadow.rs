@@ -198,7 +198,7 @@ impl Pass {
                 let (rows, columns) = (Axes::one(shape.rank() - 2), Axes::one(shape.rank() - 1));
                 shadows.zip([columns, rows]).map(|(x, axes)| self.along(x, axes, shape)).collect()
             }
-            Op::Recurrence { axis, .. } => {
+            Op::Recurrence { axis, .. } | Op::Fourier(_, axis) => {
                 shadows.map(|shadow| self.along(shadow, Axes::one(*axis), shape)).collect()
             }
             Op::Sort => {
