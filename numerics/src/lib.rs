@@ -2,3 +2,5 @@
 //!
 //! The libraries behind them are generic, and slow to compile. This crate instantiates them once,
 //! behind functions that are not generic, so that it builds beside the others.
+
+pub mod fourier;

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use jounce_ir::{Control, DType, Entries, Graph, Node, Op, Origin, ScatterMode, Value};
+use jounce_ir::{Control, DType, Entries, Fourier, Graph, Node, Op, Origin, ScatterMode, Value};
 
 use super::{Call, ProfileRow};
 use crate::fusion::{Launch, Plan, Step};
@@ -128,6 +128,16 @@ fn routine_operations(op: &Op, operands: &Operands) -> usize {
     match op {
         Op::Matmul => multiply_add * elements(0) * columns(1),
         Op::Recurrence { .. } => multiply_add * elements(0),
+        // By convention 5 N log₂ N, and half of that on real points.
+        Op::Fourier(op, axis) => {
+            let points = operands[0].2.sizes[*axis] as f64;
+            let (points, each) = match op {
+                Fourier::Forward | Fourier::Backward => (points, 5.0),
+                Fourier::FromReal => (points, 2.5),
+                Fourier::ToReal(_) => (2.0 * points, 5.0),
+            };
+            (each * points.log2()) as usize * elements(0)
+        }
         Op::Scatter { mode: ScatterMode::Add, .. } => elements(2),
         Op::Entries(Entries::Product | Entries::TransposedProduct(_)) => {
             multiply_add * elements(0) * columns(3)

@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 pub mod entries;
+mod fourier;
 mod lookup;
 mod matmul;
 mod number;
@@ -23,6 +24,7 @@ use jounce_ir::{DType, Op, Result, with_element};
 
 use crate::layout::Layout;
 use entries::{Sparse, Vectorised};
+use fourier::Transform;
 use lookup::Lookup;
 use matmul::Matmul;
 pub use matmul::Piece;
@@ -48,6 +50,7 @@ enum Plan {
     Recurrence(Recurrence, [Operand; 2]),
     Sorting(Sorting),
     Slice(Window),
+    Fourier(Transform),
     Pad(Window, Operand),
     Sparse(Sparse),
 }
@@ -88,6 +91,9 @@ impl Routine {
             Op::Recurrence { axis, reverse } => {
                 let recurrence = Recurrence { along: Along::new(sizes, axis), reverse };
                 Plan::Recurrence(recurrence, [operand(0), operand(1)])
+            }
+            Op::Fourier(ref op, axis) => {
+                Plan::Fourier(Transform::new(op, dtype, Along::new(sizes, axis)))
             }
             Op::Slice { axis, ref len, step } | Op::Pad { axis, ref len, step } => {
                 let len = len.fixed().expect("shapes are concrete");
@@ -153,6 +159,7 @@ impl Routine {
                 }
                 Plan::Sorting(sorting) => sorting.run(first, second.cast(), result),
                 Plan::Sparse(sparse) => sparse.run(self.name, operands, result)?,
+                Plan::Fourier(transform) => transform.run(first.cast(), result.cast()),
                 Plan::Slice(window) => {
                     let start = window.check(self.name, *second.cast())?;
                     let whole = operand::dense(first, window.whole.elements());
@@ -181,6 +188,7 @@ impl fmt::Display for Routine {
             Plan::Recurrence(Recurrence { along, reverse }, _) => {
                 write!(f, "{along}{}", if *reverse { " in reverse" } else { "" })
             }
+            Plan::Fourier(transform) => transform.along.fmt(f),
             Plan::Slice(Window { whole, len, step })
             | Plan::Pad(Window { whole, len, step }, _) => {
                 write!(f, "{whole} at {len} entries, step {step}")

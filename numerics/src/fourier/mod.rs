@@ -1,0 +1,208 @@
+//! Fourier transforms along one axis of a contiguous array.
+//!
+//! rustfft and realfft transform contiguous lines. This module shares lines among threads, brings
+//! columns into line, and cuts a long transform into short ones.
+
+mod line;
+mod long;
+mod scratch;
+#[cfg(test)]
+mod tests;
+mod tiles;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use num_complex::Complex;
+use rustfft::FftNum;
+
+use line::Line;
+use long::Long;
+
+/// Which transform to take. None scales its result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    /// With `exp(-2πi jk / N)`.
+    Forward,
+    /// With `exp(2πi jk / N)`.
+    Backward,
+    /// From `N` real points to the first `N / 2 + 1` terms of [`Self::Forward`].
+    FromReal,
+    /// From such terms back to real points. Imaginary parts that must be zero are ignored.
+    ToReal,
+}
+
+/// A transform along the middle axis of arrays of the shape `[any, points or terms, inner]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Problem {
+    /// Which transform.
+    pub kind: Kind,
+    /// Whether numbers are made of `f64` and not of `f32`.
+    pub is_double: bool,
+    /// The number of points `N`, at least one.
+    pub len: usize,
+    /// The length of the last axis, at least one.
+    pub inner: usize,
+}
+
+/// A job that takes the number of one of its parts.
+pub type Job<'a> = &'a (dyn Fn(usize) + Sync);
+
+/// The caller's threads.
+#[derive(Clone, Copy)]
+pub struct Threads {
+    /// How many parts to cut the work into, at most. The result does not depend on it.
+    pub parts: usize,
+    /// Runs each of so many parts of a job once, and waits for them.
+    pub run: fn(usize, Job),
+}
+
+impl Threads {
+    /// The ranges that cut `0..units` into at most [`Self::parts`] even shares.
+    fn shares(self, units: usize) -> impl ExactSizeIterator<Item = Range<usize>> {
+        let parts = self.parts.min(units);
+        (0..parts).map(move |part| units * part / parts..units * (part + 1) / parts)
+    }
+
+    /// Does a job for each item, in parallel.
+    fn each<I: Send>(self, items: impl ExactSizeIterator<Item = I>, job: impl Fn(I) + Sync) {
+        if items.len() <= 1 {
+            return items.for_each(job);
+        }
+        let items: Vec<_> = items.map(|item| Mutex::new(Some(item))).collect();
+        let take = |part: usize| items[part].lock().ok()?.take();
+        (self.run)(items.len(), &|part| job(take(part).expect("each part runs once")));
+    }
+
+    /// Does a job for shares of the rows of `output`, each with the numbers of its rows.
+    fn by_rows<T: Send>(
+        self,
+        mut output: &mut [T],
+        row: usize,
+        job: impl Fn(Range<usize>, &mut [T]) + Sync,
+    ) {
+        let shares = self.shares(output.len() / row).map(|rows| {
+            let share = output.split_off_mut(..rows.len() * row);
+            (rows, share.expect("the shares add up"))
+        });
+        self.each(shares, |(rows, share)| job(rows, share));
+    }
+}
+
+/// The tables for one [`Problem`].
+#[derive(Clone)]
+pub struct Plan(Arc<dyn Transform>);
+
+impl Plan {
+    /// Plans a problem, or shares a plan for it that is still in use. A plan is freed with its last
+    /// user, so the cache of them is as bounded as the programs that hold them.
+    pub fn new(problem: Problem) -> Self {
+        static LIVE: Mutex<BTreeMap<Problem, Weak<dyn Transform>>> = Mutex::new(BTreeMap::new());
+        let live = || LIVE.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(shared) = live().get(&problem).and_then(Weak::upgrade) {
+            return Self(shared);
+        }
+        let plan =
+            if problem.is_double { planned::<f64>(problem) } else { planned::<f32>(problem) };
+        let mut live = live();
+        live.retain(|_, plan| plan.strong_count() > 0);
+        live.insert(problem, Arc::downgrade(&plan));
+        Self(plan)
+    }
+
+    /// Fills `output` with the transforms of `input`, and reads nothing that `output` held.
+    ///
+    /// # Panics
+    /// If the two are not aligned arrays of the planned shapes.
+    pub fn run(&self, input: &[u8], output: &mut [u8], threads: Threads) {
+        self.0.run(input, output, threads);
+    }
+}
+
+impl fmt::Debug for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Plan")
+    }
+}
+
+/// `f32` or `f64`.
+trait Real: FftNum + Pod {
+    fn of(value: f64) -> Self {
+        Self::from_f64(value).expect("floats convert")
+    }
+}
+
+impl Real for f32 {}
+impl Real for f64 {}
+
+trait Transform: Send + Sync {
+    fn run(&self, input: &[u8], output: &mut [u8], threads: Threads);
+}
+
+fn planned<T: Real>(Problem { kind, len, inner, .. }: Problem) -> Arc<dyn Transform> {
+    if inner > 1 {
+        return Arc::new(Columns { line: Line::<T>::new(kind, len), inner });
+    }
+    match Long::<T>::new(kind, len) {
+        Some(long) => Arc::new(long),
+        None => Arc::new(Line::<T>::new(kind, len)),
+    }
+}
+
+/// Shares out `input` and `output` in blocks of these sizes. If that would leave threads idle, the
+/// blocks go in turn, and `job` is given the threads for each.
+fn by_blocks<I: Sync, O: Send>(
+    (input, from): (&[I], usize),
+    (output, to): (&mut [O], usize),
+    threads: Threads,
+    job: impl Fn(&[I], &mut [O], Threads) + Sync,
+) {
+    let even = output.len() / to / threads.parts * threads.parts;
+    let (shared, rest) = output.split_at_mut(even * to);
+    let alone = Threads { parts: 1, ..threads };
+    threads.by_rows(shared, to, |blocks, output| {
+        job(&input[blocks.start * from..blocks.end * from], output, alone);
+    });
+    if !rest.is_empty() {
+        job(&input[even * from..], rest, threads);
+    }
+}
+
+impl<T: Real> Transform for Line<T> {
+    fn run(&self, input: &[u8], output: &mut [u8], threads: Threads) {
+        let (input, [from, to]) = (cast_slice::<_, T>(input), self.numbers());
+        threads.by_rows(cast_slice_mut(output), to, |rows, output| {
+            self.apply_to_shared(&input[rows.start * from..rows.end * from], output);
+        });
+    }
+}
+
+/// Transforms along an axis that is not the last.
+struct Columns<T> {
+    line: Line<T>,
+    inner: usize,
+}
+
+impl<T: Real> Columns<T> {
+    /// `I` and `O` are the elements of the input and the output.
+    fn run_as<I: Pod + Sync, O: Pod + Send>(&self, input: &[u8], output: &mut [u8], all: Threads) {
+        let [from, to] = self.line.elements().map(|len| len * self.inner);
+        let blocks = |input: &[I], output: &mut [O], threads| {
+            tiles::transform(&self.line, Some(input), output, self.inner, threads);
+        };
+        by_blocks((cast_slice(input), from), (cast_slice_mut(output), to), all, blocks);
+    }
+}
+
+impl<T: Real> Transform for Columns<T> {
+    fn run(&self, input: &[u8], output: &mut [u8], threads: Threads) {
+        match self.line {
+            Line::Complex(_) => self.run_as::<Complex<T>, Complex<T>>(input, output, threads),
+            Line::FromReal(_) => self.run_as::<T, Complex<T>>(input, output, threads),
+            Line::ToReal(_) => self.run_as::<Complex<T>, T>(input, output, threads),
+        }
+    }
+}
