@@ -4,6 +4,7 @@ mod array;
 mod cache;
 mod check;
 mod eager;
+pub mod fft;
 mod graph;
 mod hybridize;
 mod immediate;
@@ -53,6 +54,7 @@ pub use tree::Tree;
 
 /// Everything that a typical program needs: `use jounce::prelude::*;`.
 pub mod prelude {
+    pub use crate::fft;
     pub use crate::ops::functions::*;
     pub use crate::{Array, DType, Device, Graph, Result, Tree, dims, eval, s, var};
     pub use crate::{Complex32, Complex64, bf16, f16, hybridize, hybridize_mut};

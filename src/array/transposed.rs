@@ -31,6 +31,7 @@ impl Array {
             Op::Slice { axis, .. }
             | Op::Pad { axis, .. }
             | Op::Recurrence { axis, .. }
+            | Op::Fourier(_, axis)
             | Op::Concat(axis) => {
                 *axis = order[*axis];
             }
