@@ -1,5 +1,8 @@
 //! A lazy array graph compiler with derivatives of any order.
 
+// `derive(Tree)` names the crate as its users do.
+extern crate self as jounce;
+
 mod array;
 mod cache;
 mod check;
@@ -9,6 +12,7 @@ mod graph;
 mod hybridize;
 mod immediate;
 mod inspect;
+pub mod linalg;
 mod nans;
 mod ops;
 mod placement;
@@ -58,7 +62,7 @@ pub mod prelude {
     pub use crate::ops::functions::*;
     pub use crate::{Array, DType, Device, Graph, Result, Tree, dims, eval, s, var};
     pub use crate::{Complex32, Complex64, bf16, f16, hybridize, hybridize_mut};
-    pub use crate::{Storage, add_n, random, sparse};
+    pub use crate::{Storage, add_n, linalg, random, sparse};
     pub use crate::{check_grads, derivatives, grad, gradients, jvp, record, value_and_grad, vjp};
     pub use crate::{checkpoint, custom_jvp, custom_vjp};
     pub use crate::{cond, iterate, scan, scan_reverse, while_loop};

@@ -34,6 +34,17 @@ pub(crate) fn named(name: &'static str, build: impl FnOnce() -> Result<Array>) -
     build().unwrap_or_else(|error| Array::failed(error.at(origin)))
 }
 
+/// Like [`named`], for an op with several results. Each carries the error.
+#[track_caller]
+pub(crate) fn named_parts<const N: usize>(
+    name: &'static str,
+    build: impl FnOnce() -> Result<[Array; N]>,
+) -> [Array; N] {
+    let origin = caller(name);
+    let _restore = Restore(CURRENT.replace(origin));
+    build().unwrap_or_else(|error| std::array::from_fn(|_| Array::failed(error.clone().at(origin))))
+}
+
 struct Restore(Option<Origin>);
 
 impl Drop for Restore {

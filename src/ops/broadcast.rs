@@ -61,7 +61,7 @@ pub(super) fn common_shape<'a>(args: &[Arg<'a>]) -> Result<Cow<'a, Shape>> {
 }
 
 /// The shape that two shapes broadcast to, unless they cannot.
-pub(super) fn merge(a: &[Dim], b: &[Dim]) -> Option<Shape> {
+pub(crate) fn merge(a: &[Dim], b: &[Dim]) -> Option<Shape> {
     let (long, short) = if a.len() < b.len() { (b, a) } else { (a, b) };
     let (leading, shared) = long.split_at(long.len() - short.len());
     let pairs = shared.iter().zip(short);

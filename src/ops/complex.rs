@@ -102,7 +102,7 @@ impl Array {
     }
 
     /// `|z|²`, which is real, and smooth at zero.
-    pub(super) fn abs_squared(&self) -> Result<Self> {
+    pub(crate) fn abs_squared(&self) -> Result<Self> {
         let re = self.real().square();
         Ok(match self.if_complex(Unary::Imag)? {
             Some(im) => re + im.square(),

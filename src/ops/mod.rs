@@ -13,6 +13,7 @@ macro_rules! ensure {
         }
     };
 }
+pub(crate) use ensure;
 
 /// Invokes a macro with the list of Rust types that are elements of arrays.
 macro_rules! for_elements {
@@ -72,7 +73,7 @@ mod trigonometric;
 mod window;
 
 pub use axes::{Integer, Keep, ToAxes};
-pub(crate) use broadcast::differ;
+pub(crate) use broadcast::{differ, merge};
 pub use create::Nested;
 pub(crate) use gather::as_indices;
 pub(crate) use join::promoted;
@@ -80,6 +81,7 @@ pub use operand::Operand;
 pub(crate) use operand::{Arg, as_array};
 pub use pad::Padding;
 pub use products::AxisPairs;
+pub(crate) use promote::inexact;
 pub use ranges::Steps;
 pub use sizes::{ToDim, ToShape};
 pub use slice::{SliceItem, SliceRange};
@@ -104,6 +106,6 @@ pub mod functions {
 }
 
 /// An error in an op's arguments. `named` supplies the op's name and the user's line.
-fn refusal(cause: impl Into<String>) -> jounce_ir::Error {
+pub(crate) fn refusal(cause: impl Into<String>) -> jounce_ir::Error {
     jounce_ir::Error::new("op", cause)
 }

@@ -68,7 +68,7 @@ pub(super) fn default_of(kind: Kind) -> DType {
 }
 
 /// The dtype of a result that has a fraction, such as a quotient or a logarithm.
-pub(super) fn inexact(dtype: DType) -> DType {
+pub(crate) fn inexact(dtype: DType) -> DType {
     if dtype.kind() < Kind::Float { default_of(Kind::Float) } else { dtype }
 }
 

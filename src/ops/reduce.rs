@@ -124,7 +124,7 @@ impl Array {
 
     /// The body of a reduction: `reduce` gets the checked axes, and returns an array without them.
     #[track_caller]
-    pub(super) fn reduction(
+    pub(crate) fn reduction(
         &self,
         name: &'static str,
         axes: &dyn ToAxes,

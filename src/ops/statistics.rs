@@ -114,7 +114,7 @@ impl Array {
     }
 
     /// Applies `f` to the array as floats of 32 bits or more, and rounds what a half gave.
-    pub(super) fn in_full_precision(&self, f: impl FnOnce(&Self) -> Result<Self>) -> Result<Self> {
+    pub(crate) fn in_full_precision(&self, f: impl FnOnce(&Self) -> Result<Self>) -> Result<Self> {
         let dtype = inexact(self.ty()?.dtype);
         let result = f(&self.astype(dtype).unhalved()?)?;
         Ok(if dtype.is_half() { result.astype(dtype) } else { result })
