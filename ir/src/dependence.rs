@@ -58,6 +58,10 @@ pub(crate) fn destination(
         | Op::Recurrence { axis: along, .. } => (axis != *along).then_some(axis),
         Op::Reduce(_, axes) => (!axes.contains(axis)).then(|| axis - axes.below(axis).len()),
         Op::Matmul => (axis != from.rank() - 1 - position).then_some(axis),
+        Op::Linalg(op) => {
+            let is_right_side = op.is_solve() && position == node.operands.len() - 1;
+            (axis < from.rank() - 2 || is_right_side && axis == from.rank() - 1).then_some(axis)
+        }
         Op::Sort | Op::Argsort { .. } => (axis != from.rank() - 1).then_some(axis),
         _ => None,
     }

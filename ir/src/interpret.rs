@@ -3,6 +3,7 @@
 mod control;
 mod entries;
 mod fourier;
+mod linalg;
 
 use rustc_hash::FxHashMap;
 
@@ -84,8 +85,7 @@ fn run(op: &Op, args: &[&Tensor], ty: &Type) -> Result<Tensor> {
         Tensor::collect(ty.dtype, sizes, indices(sizes).map(|index| element(&index)))
     };
     Ok(match op {
-        Op::Linalg(_) => todo!(),
-        // -
+        Op::Linalg(op) => linalg::run(*op, args, sizes)?,
         Op::Fourier(op, axis) => each(&|index| fourier::element(op, *axis, args[0], index)),
         Op::Const(value) => each(&|_| *value),
         Op::Size(dim) => each(&|_| Dim::as_int(dim).expect("every name has a value").into()),

@@ -51,6 +51,15 @@ impl Batcher<'_> {
                 let places = self.emit(op, &[sorted.value, all])?;
                 self.unfold(places, last, &self.shape(values)[last])
             }
+            (Op::Linalg(op), &[ref matrices @ .., b])
+                if op.is_solve() && !matrices.iter().any(|x| x.mapped) =>
+            {
+                let last = self.shape(b).rank() - 1;
+                let mut operands: Values = matrices.iter().map(|x| x.value).collect();
+                operands.push(self.fold(b, last)?);
+                let solutions = self.emit(Op::Linalg(op), &operands)?;
+                self.unfold(solutions, last, &self.shape(b)[last])
+            }
             (Op::Sparse(Sparse::Extract(storage)), &[x, ref lists @ ..]) => {
                 self.extract(storage, x, lists)
             }
@@ -82,7 +91,7 @@ impl Batcher<'_> {
             Op::Fourier(op, axis) => Op::Fourier(op, axis + 1),
             Op::Gather { batch } => Op::Gather { batch: batch + 1 },
             Op::Scatter { batch, mode } => Op::Scatter { batch: batch + 1, mode },
-            Op::Matmul | Op::Sort | Op::Argsort { .. } | Op::Search(_) => op,
+            Op::Matmul | Op::Linalg(_) | Op::Sort | Op::Argsort { .. } | Op::Search(_) => op,
             _ if op.is_elementwise() => op,
             _ => return Err(Error::new("vmap", format!("cannot map {}", op.name()))),
         })

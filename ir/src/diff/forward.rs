@@ -6,7 +6,7 @@
 use smallvec::SmallVec;
 
 use super::flow::Flow;
-use super::{Algebra, Tangent, complex, custom, flagged, functions, sparse, terms};
+use super::{Algebra, Tangent, complex, custom, flagged, functions, linalg, sparse, terms};
 use crate::{
     Axes, Binary, Compare, Control, Dim, Error, Node, Op, Origin, Reduction, Result, ScatterMode,
     Unary, Value, Values,
@@ -99,6 +99,8 @@ impl Derivation {
                 let wanted: Vec<_> = node.results().map(|result| needed[result.index()]).collect();
                 let operands = g.regions.memo.sources(node, Flow::Slope).needed(&wanted);
                 need(&mut needed, &flagged(&node.operands, &operands));
+            } else if let Op::Linalg(op) = node.op {
+                need(&mut needed, &linalg::varied(op, node));
             } else {
                 need(&mut needed, &node.operands);
             }
@@ -116,8 +118,8 @@ fn rule(g: &mut Algebra, node: &Node, d: &[Tangent]) -> Result<Tangent> {
     }
     let (x, y) = (&node.operands[..], node.result());
     let tangent = match (&node.op, d) {
-        (Op::Linalg(_), _) => todo!(),
-        // -
+        (Op::Linalg(op), _) => return linalg::tangent(g, *op, node, d),
+        (Op::Slice { .. }, _) if let Some(factor) = linalg::of_one_factor(g, node, d[0]) => factor,
         (Op::Fourier(..), _) => linear(g, node, d)?,
         (Op::Const(_) | Op::Size(_) | Op::Iota(_) | Op::Compare(_) | Op::Detach, _) => {
             return Ok(None);
@@ -376,14 +378,18 @@ fn reduce_extremum(g: &mut Algebra, axes: Axes, x: Value, y: Value, dx: Value) -
 /// divided, so zeros need no guard.
 fn reduce_prod(g: &mut Algebra, axes: Axes, mut x: Value, mut dx: Value) -> Result<Value> {
     for axis in axes.iter().rev() {
-        let (before, after) =
-            (product_before(g, x, axis, false)?, product_before(g, x, axis, true)?);
-        let others = g.mul(before, after)?;
+        let others = product_of_others(g, x, axis)?;
         let weighted = g.mul(dx, others)?;
         dx = g.sum(weighted, Axes::one(axis))?;
         x = g.emit(Op::Reduce(Reduction::Prod, Axes::one(axis)), &[x])?;
     }
     Ok(dx)
+}
+
+/// For each entry, the product of the others along an axis.
+pub(super) fn product_of_others(g: &mut Algebra, x: Value, axis: usize) -> Result<Value> {
+    let (before, after) = (product_before(g, x, axis, false)?, product_before(g, x, axis, true)?);
+    g.mul(before, after)
 }
 
 /// For each entry, the product of those that come before it in the given direction.

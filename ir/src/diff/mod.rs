@@ -16,6 +16,7 @@ mod functions;
 mod jacobian;
 mod joint;
 mod laplacian;
+mod linalg;
 mod memo;
 mod offsets;
 mod orders;
@@ -34,6 +35,7 @@ mod zeros;
 pub(crate) use flow::DataFlow;
 pub use jacobian::{hvp, jacobian};
 pub use laplacian::laplacian;
+pub(crate) use linalg::definition;
 pub use orders::{derivatives, gradient};
 pub use split::split;
 

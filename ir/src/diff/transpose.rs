@@ -6,7 +6,7 @@
 use super::cotangents::{Cotangents, Product, Term};
 use super::patches::Patch;
 use super::scan::Scan;
-use super::{Algebra, Tangent, custom, pullback, sparse};
+use super::{Algebra, Tangent, custom, linalg, pullback, sparse};
 use crate::{
     Axes, Binary, Compare, Control, Dim, Error, Node, Op, Reduction, Result, Scalar, ScatterMode,
     Shape, Sparse, Unary, Value,
@@ -121,6 +121,7 @@ impl Transposer<'_> {
             Op::Binary(Binary::Div) | Op::Slice { .. } | Op::Pad { .. } => any(&x[1..]),
             Op::Gather { .. } | Op::Scatter { .. } => any(&x[1..2]),
             Op::Sparse(ref op) => *op != Sparse::Restrict && any(&x[1..]),
+            Op::Linalg(op) => !op.is_solve() || any(&x[..x.len() - 1]),
             Op::Cast(to) => !to.is_differentiable(),
             _ => false,
         }
@@ -142,8 +143,7 @@ impl Transposer<'_> {
         );
         let c = if needs_dense { self.g.dense(c)? } else { c };
         match node.op {
-            Op::Linalg(_) => todo!(),
-            // -
+            Op::Linalg(op) => self.give(x[x.len() - 1], |g| linalg::cotangent(g, op, x, c)),
             Op::Fourier(ref op, axis) => {
                 self.give(x[0], |g| super::fourier::cotangent(g, op, axis, x[0], c))
             }

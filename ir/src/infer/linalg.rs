@@ -16,8 +16,7 @@ impl Rules<'_> {
         let any_shape = matches!(op, Lu | Qr | QrFull | Svd | Svdvals);
         require!(any_shape || self.equal(m, n), "needs square matrices, not {}", a.shape);
         let (one, k) = (Dim::from(1), m.minimum(n));
-        if let (Solve | SolveAdjoint | Det | DetSign | LogAbsDet | Adjugate, [lu, ..]) = (op, rest)
-        {
+        if let Some(lu) = rest.first().filter(|_| op.takes_lu()) {
             self.alike(&[&Type::new(a.dtype, stack(m, &(n + &one))), lu])?;
         }
         Ok(match (op, rest) {

@@ -38,7 +38,8 @@ named_enum! {
         SolveAdjoint = "solve_adjoint",
         /// `(a: [M, N]) -> [M + N, K]`: `q` above `rᵀ`, with LAPACK's signs.
         Qr = "qr",
-        /// `(a: [M, N]) -> [M + N, M]`: the same with a square `q`.
+        /// `(a: [M, N]) -> [M + N, M]`: the same with a square `q`. Differentiating it is an
+        /// error unless `M <= N`.
         QrFull = "qr_full",
         /// `(a: [N, N]) -> [N + 1, N]`: the eigenvectors as columns, above a row of ascending
         /// eigenvalues. It reads what [`Self::Cholesky`] does.
@@ -70,6 +71,16 @@ impl Linalg {
     /// it.
     pub fn is_composite(self) -> bool {
         matches!(self, Self::Det | Self::DetSign | Self::LogAbsDet | Self::Adjugate)
+    }
+
+    /// Whether the last operand is a right-hand side, in which the result is linear.
+    pub(crate) fn is_solve(self) -> bool {
+        matches!(self, Self::SolveLower | Self::SolveUpper | Self::Solve | Self::SolveAdjoint)
+    }
+
+    /// Whether the second operand is the result of [`Self::Lu`] on the first.
+    pub(crate) fn takes_lu(self) -> bool {
+        matches!(self, Self::Solve | Self::SolveAdjoint) || self.is_composite()
     }
 
     /// Whether some matrix can make this fail at run time.

@@ -201,6 +201,10 @@ impl Pass {
             Op::Recurrence { axis, .. } | Op::Fourier(_, axis) => {
                 shadows.map(|shadow| self.along(shadow, Axes::one(*axis), shape)).collect()
             }
+            Op::Linalg(_) => {
+                let matrix = (!Axes::all(shape.rank() - 2)).below(shape.rank());
+                shadows.map(|shadow| self.along(shadow, matrix, shape)).collect()
+            }
             Op::Sort => {
                 shadows.map(|x| self.along(x, Axes::one(shape.rank() - 1), shape)).collect()
             }

@@ -7,6 +7,7 @@ mod products;
 mod prune;
 mod slabs;
 mod slices;
+mod spectra;
 mod views;
 
 #[cfg(test)]
@@ -15,6 +16,7 @@ mod tests;
 use smallvec::smallvec;
 
 use self::prune::prune;
+use crate::diff::definition;
 use crate::{
     Builder, Control, Dim, Entries, Graph, Node, Op, Scalar, Shape, Type, Value, Values, infer,
 };
@@ -24,6 +26,9 @@ use crate::{
 /// The result has no call, no `detach`, no `size` of a number and no dead node. An array that
 /// views and exact elementwise ops make of constants is one broadcast constant. So is an empty
 /// result, unless computing it may meet an index out of range: such an error is never hidden.
+///
+/// [Composite](crate::Linalg::is_composite) ops are written out, and no matrix is factorised both
+/// with and without its vectors.
 ///
 /// Regions are simplified too. Constants move into them, invariant work moves out of loops, and
 /// what no output needs of them is dropped. No custom rule is left, nor a checkpoint that is the
@@ -73,7 +78,7 @@ fn simplify_region(
     let outputs = Simplifier { builder: &mut builder, fallible: &mut Vec::new(), depth, round }
         .inline(graph, inputs);
     let simplified = builder.finish(outputs).without_dead_nodes();
-    if rewrites { products::swap_transposed(simplified) } else { simplified }
+    if rewrites { spectra::share(products::swap_transposed(simplified)) } else { simplified }
 }
 
 /// How deep rules may call on rules. This bounds the work per node, whatever chain is behind it.
@@ -105,6 +110,10 @@ impl Simplifier<'_> {
                     return this.builder.try_apply(node.op.clone(), operands);
                 }
                 Op::Control(op) => return Ok(this.control(op, operands, is_lone)),
+                &Op::Linalg(op) if op.is_composite() => {
+                    let [a, lu] = [0, 1].map(|i| this.builder.ty(operands[i]));
+                    this.inline(&definition(op, a, lu), operands)[0]
+                }
                 Op::Detach => operands[0],
                 Op::Size(dim) if let Some(size) = dim.as_int() => {
                     this.builder.apply(Op::Const(size.into()), &[])

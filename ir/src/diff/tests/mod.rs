@@ -2,6 +2,7 @@
 
 mod kinks;
 mod lean;
+mod linalg;
 mod loops;
 mod rules;
 mod structure;
