@@ -100,12 +100,13 @@ pub(crate) fn definition(op: Linalg, a: &Type, lu: &Type) -> Graph {
         let sign = phases.total(Prod) * parity + parity.full(0.0);
         // A product of many pivots may leave the range of floats on its way.
         let product = pivots.total(Prod) * parity;
-        let det = is_normal(product).select(product, sign.scaled(log.unary(Unary::Exp)));
+        let (fits, root) = (is_normal(product), (log * log.full(0.5)).unary(Unary::Exp));
+        let det = [fits.select(product, sign.scaled(root)), root.with(1.0, fits)];
         match op {
-            Det => det,
+            Det => fits.select(product, sign.scaled(root).scaled(root)),
             DetSign => sign,
             LogAbsDet => log.cast(a.dtype()),
-            _ => adjugate(a, inverse(a, lu).scaled(det), is_normal(det)),
+            _ => adjugate(a, inverse(a, lu), det),
         }
         .value
     })
@@ -122,13 +123,18 @@ fn is_normal(x: Matrix<'_>) -> Matrix<'_> {
     let size = x.unary(Unary::Abs);
     let least =
         if size.dtype() == DType::F32 { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE };
-    size.full(least).lt(size) & size.lt(size.full(f64::INFINITY))
+    size.full(least).lt(size) & is_finite(x)
 }
 
-/// The adjugate, which is `quick` for the matrices where that `is_right`. Singular values are
-/// computed only if there are others.
-fn adjugate<'f>(a: Matrix<'f>, quick: Matrix<'f>, is_right: Matrix<'f>) -> Matrix<'f> {
-    let is_wrong = is_right.unary(Unary::Not);
+fn is_finite(x: Matrix<'_>) -> Matrix<'_> {
+    let size = x.unary(Unary::Abs);
+    size.lt(size.full(f64::INFINITY))
+}
+
+/// The adjugate, given the determinant as two factors. Singular values are computed only if some
+/// inverse is not finite.
+fn adjugate<'f>(a: Matrix<'f>, inverse: Matrix<'f>, det: [Matrix<'f>; 2]) -> Matrix<'f> {
+    let is_wrong = is_finite(inverse.total(Sum)).unary(Unary::Not);
     let repaired = a.then(|g| {
         let types = [g.ty(a.value).clone()];
         let careful = function(types.clone(), |[a]| {
@@ -140,7 +146,7 @@ fn adjugate<'f>(a: Matrix<'f>, quick: Matrix<'f>, is_right: Matrix<'f>) -> Matri
         let any = g.emit(Op::Reduce(Max, all), &[is_wrong.value])?;
         g.emit(Control::Cond([careful, unused].map(Arc::new)).into(), &[any, a.value])
     });
-    is_wrong.spread(a).select(repaired, quick)
+    is_wrong.spread(a).select(repaired, inverse.scaled(det[0]).scaled(det[1]))
 }
 
 /// The graph of a formula in matrices of these types.

@@ -20,8 +20,8 @@ pub(super) fn tangent(g: &mut Algebra, op: Linalg, node: &Node, d: &[Tangent]) -
     if let (QrFull, [.., rows, columns]) = (op, &g.ty(node.operands[0]).shape[..])
         && !(columns - rows).never_negative()
     {
-        let cause = "has no derivative for a matrix that may have more rows than columns, since \
-                     the last columns of a square q are then not unique; use the reduced form";
+        let cause = "has no derivative for the vectors that complete a basis, which are not \
+                     unique; use the reduced form unless the matrix is known to need none";
         return Err(Error::new(op.name(), cause).at(node.origin));
     }
     Formula::build(g, |f| {

@@ -2,11 +2,11 @@
 
 use fastrand::Rng;
 
-use super::{all, check, numbers, run};
+use super::{all, check, numbers, parse, run};
 use crate::Linalg::{self, *};
 use crate::{
-    Binary, Builder, Complex64, DType, Dim, Graph, Op, Scalar, Shape, Tensor, Type, Unary, Value,
-    batch, interpret, jvp, simplify, vjp,
+    Binary, Builder, Complex64, DType, Dim, Graph, Model, NanSearch, Op, Scalar, Shape, Tensor,
+    Type, Unary, Value, batch, interpret, jvp, simplify, vjp,
 };
 
 /// Square, tall, wide, 1 × 1 and empty.
@@ -123,7 +123,7 @@ fn derivatives_hold_for_any_named_sizes() {
 }
 
 #[test]
-fn gradients_survive_batching_simplifying_and_text() {
+fn gradients_survive_batching_simplifying_and_storing() {
     let rng = &mut Rng::with_seed(3);
     for (op, (m, n), complex) in cases().filter(|&(_, (m, _), _)| m > 1) {
         let graph = function(op, &Shape::of(&[m, n]), complex);
@@ -138,6 +138,10 @@ fn gradients_survive_batching_simplifying_and_text() {
         assert!(Linalg::ALL.iter().all(|&op| !op.is_composite() || count(&simple, op) == 0));
         assert_close(&run(&simple, &x), &expected, op);
         assert_eq!(run(&both.to_string().parse().unwrap(), &x), expected);
+        let names = |count: usize| (0..count).map(|i| format!("x{i}")).collect();
+        let (inputs, outputs) = (names(x.len()), names(expected.len()));
+        let model = Model { graph: both, inputs, outputs, draws: 0, constants: Vec::new() };
+        assert_eq!(run(&Model::from_json(&model.to_json()).unwrap().graph, &x), expected);
     }
 }
 
@@ -315,7 +319,7 @@ fn a_derivative_that_does_not_exist_is_no_fault() {
         assert!(numbers(&results[1]).iter().any(|x| x.is_nan()), "{op}");
     }
     let tall = plain(QrFull, Type::new(DType::F64, Shape::of(&[3, 2])));
-    assert!(jvp(&tall, &[true]).unwrap_err().cause.contains("more rows than columns"));
+    assert!(jvp(&tall, &[true]).unwrap_err().cause.contains("complete a basis"));
 }
 
 #[test]
@@ -332,5 +336,69 @@ fn repeated_values_have_a_gradient_and_their_vectors_have_none() {
         };
         assert_close(&[gradient(last, 1)], std::slice::from_ref(&identity), op);
         assert!(numbers(&gradient(0, 2)).iter().any(|x| !x.is_finite()));
+    }
+}
+
+#[test]
+fn an_adjugate_is_finite_where_the_determinant_or_the_inverse_is_not() {
+    for (size, coupling) in [(1e200, 1e200), (1e-200, 1e-200), (1e-200, 1.0)] {
+        let found = numbers(&value(Adjugate, &matrix(&[[size, coupling], [0.0, size]])));
+        let errors = found.iter().zip([size, -coupling, 0.0, size]).map(|(a, b)| (a - b).abs());
+        assert!(errors.sum::<f64>() < 1e-12 * coupling, "{found:?}");
+    }
+}
+
+#[test]
+fn loops_keep_the_derivatives_at_singular_matrices() {
+    let graph = parse(
+        "x0 = input f64[3,3]; x1 = input f64[1,1]
+        v0 = scan x0 x1 {
+          x0 = input f64[3,3]; x1 = input f64[1,1]
+          v0 = reshape x1 []; v1 = broadcast v0 [3,3] axes=[0,1]; v2 = mul x0 v1
+          v3 = lu v2; v4 = det v2 v3; v5 = add v4 x1
+          return v5
+        } fixed=1 carries=1 len=2 reverse=false
+        return v0",
+    );
+    let [a, ..] = singular_matrices();
+    check(&graph, &[a, matrix(&[[0.5]])], &all(2), 2, &mut Rng::with_seed(7));
+}
+
+#[test]
+fn a_lane_does_not_fail_in_a_branch_that_it_does_not_take() {
+    let graph = parse(
+        "x0 = input bool[]; x1 = input f64[1,1]
+        v0 = cond x0 x1 { ; x0 = input f64[1,1]; v0 = cholesky x0; return v0
+        } { ; x0 = input f64[1,1]; return x0
+        }
+        return v0",
+    );
+    let mapped = batch(&graph, &Dim::int(2), &all(2)).unwrap();
+    let x = [Tensor::new(&[2], &[false, true]), Tensor::new(&[2, 1, 1], &[-1.0, 4.0])];
+    assert_eq!(numbers(&run(&mapped, &x)[0]), [-1.0, 2.0]);
+}
+
+#[test]
+fn a_sparse_matrix_is_solved_as_a_dense_one() {
+    let graph = parse(
+        "x0 = input f64[3,3]; x1 = input f64[3,3]
+        v0 = to_storage x0 storage=csr; v1 = to_storage x1 storage=csc
+        v2 = lu v0; v3 = solve v0 v2 v1; v4 = det v0 v2; v5 = eigvalsh v0; v6 = solve_lower v0 v1
+        return v3 v4 v5 v6",
+    );
+    let rng = &mut Rng::with_seed(8);
+    check(&graph, &inputs(Eigh, &[3, 3], rng)[..2], &all(2), 2, rng);
+}
+
+#[test]
+fn a_nan_is_traced_within_its_own_matrix() {
+    let graph = parse(
+        "x0 = input f64[2,1,1]; v0 = sqrt x0; v1 = cholesky v0; v2 = const 0:i64
+        v3 = slice v1 v2 axis=0 len=1 step=1; return v3",
+    );
+    let shadows = NanSearch::new(&graph, 1).unwrap().shadows;
+    for (x, is_made) in [([f64::NAN, -1.0], false), ([-1.0, f64::NAN], true)] {
+        let verdict = run(&shadows, &[Tensor::new(&[2, 1, 1], &x)])[0].get(0).to();
+        assert_eq!(NanSearch::blames_an_op(verdict), is_made);
     }
 }
