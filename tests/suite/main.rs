@@ -7,6 +7,7 @@ mod buffers;
 mod complex;
 mod devices;
 mod eager;
+mod fft;
 mod graphs;
 mod hybridize;
 mod ops;

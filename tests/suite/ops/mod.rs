@@ -11,4 +11,4 @@ mod printing;
 mod promotion;
 mod shapes;
 mod table;
-mod ways;
+pub mod ways;
