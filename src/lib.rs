@@ -97,6 +97,9 @@ mod manual {
     #[doc = include_str!("../docs/complex.md")]
     struct ComplexNumbers;
 
+    #[doc = include_str!("../docs/fft.md")]
+    struct Fourier;
+
     #[doc = include_str!("../docs/sparse.md")]
     struct Sparse;
 }
