@@ -5,103 +5,116 @@ use std::sync::Arc;
 use bytemuck::{cast_slice, cast_slice_mut};
 use num_complex::Complex;
 use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
-use rustfft::{Fft, FftPlanner};
+use rustfft::{Fft, FftDirection, FftPlanner};
 
-use super::{Kind, Real, scratch};
+use super::pairs::Pairs;
+use super::{Kind, Real, Threads};
+
+/// The fewest real points for which [`Pairs`] is faster than realfft.
+const MIN_PAIRED: usize = 64;
 
 /// A transform of one length. It takes real and complex arrays alike as their real numbers.
-pub(super) enum Line<T> {
+pub(super) struct Line<T> {
+    pub kind: Kind,
+    len: usize,
+    method: Method<T>,
+}
+
+enum Method<T> {
     Complex(Arc<dyn Fft<T>>),
+    Paired(Arc<dyn Fft<T>>, Pairs<T>),
     FromReal(Arc<dyn RealToComplex<T>>),
     ToReal(Arc<dyn ComplexToReal<T>>),
 }
 
 impl<T: Real> Line<T> {
     pub fn new(kind: Kind, len: usize) -> Self {
-        match kind {
-            Kind::Forward => Self::Complex(FftPlanner::new().plan_fft_forward(len)),
-            Kind::Backward => Self::Complex(FftPlanner::new().plan_fft_inverse(len)),
-            Kind::FromReal => Self::FromReal(RealFftPlanner::new().plan_fft_forward(len)),
-            Kind::ToReal => Self::ToReal(RealFftPlanner::new().plan_fft_inverse(len)),
-        }
+        let sign = if kind.is_forward() { FftDirection::Forward } else { FftDirection::Inverse };
+        let complex = |len| FftPlanner::new().plan_fft(len, sign);
+        let method = match kind {
+            Kind::Forward | Kind::Backward => Method::Complex(complex(len)),
+            _ if len >= MIN_PAIRED && len.is_multiple_of(2) => {
+                Method::Paired(complex(len / 2), Pairs::new(kind, len))
+            }
+            Kind::FromReal => Method::FromReal(RealFftPlanner::new().plan_fft_forward(len)),
+            Kind::ToReal => Method::ToReal(RealFftPlanner::new().plan_fft_inverse(len)),
+        };
+        Self { kind, len, method }
     }
 
     /// The elements in a line of the input, and in one of the output.
     pub fn elements(&self) -> [usize; 2] {
-        match self {
-            Self::Complex(fft) => [fft.len(); 2],
-            Self::FromReal(fft) => [fft.len(), fft.complex_len()],
-            Self::ToReal(fft) => [fft.complex_len(), fft.len()],
-        }
+        let terms_if = |kind| if self.kind == kind { self.len / 2 + 1 } else { self.len };
+        [terms_if(Kind::ToReal), terms_if(Kind::FromReal)]
     }
 
     /// The real numbers in those.
     pub fn numbers(&self) -> [usize; 2] {
-        let [from, to] = self.elements();
-        match self {
-            Self::Complex(_) => [2 * from, 2 * to],
-            Self::FromReal(_) => [from, 2 * to],
-            Self::ToReal(_) => [2 * from, to],
-        }
+        let ([from, to], parts) = (self.elements(), |real| if self.kind == real { 1 } else { 2 });
+        [from * parts(Kind::FromReal), to * parts(Kind::ToReal)]
     }
 
     /// The real numbers of scratch memory that [`Self::apply`] takes.
     pub fn scratch_len(&self) -> usize {
-        2 * match self {
-            Self::Complex(fft) => fft.get_outofplace_scratch_len(),
-            Self::FromReal(fft) => fft.get_scratch_len(),
-            Self::ToReal(fft) => fft.get_scratch_len(),
+        let copy = self.numbers()[0];
+        match &self.method {
+            Method::Complex(fft) => 2 * fft.get_immutable_scratch_len(),
+            Method::Paired(fft, _) => 2 * fft.get_immutable_scratch_len() + self.len,
+            Method::FromReal(fft) => 2 * fft.get_scratch_len() + copy,
+            Method::ToReal(fft) => 2 * fft.get_scratch_len() + copy,
         }
     }
 
-    /// Transforms some lines, and spoils them.
-    pub fn apply(&self, input: &mut [T], output: &mut [T], scratch: &mut [T]) {
-        let ([from, to], scratch) = (self.numbers(), cast_slice_mut(scratch));
-        let outcome = match self {
-            Self::Complex(fft) => {
-                let (input, output) = (cast_slice_mut(input), cast_slice_mut(output));
-                return fft.process_outofplace_with_scratch(input, output, scratch);
-            }
-            Self::FromReal(fft) => lines(input, from, output, to)
-                .try_for_each(|(x, y)| fft.process_with_scratch(x, cast_slice_mut(y), scratch)),
-            Self::ToReal(fft) => lines(input, from, output, to).try_for_each(|(x, y)| {
-                let x: &mut [Complex<T>] = cast_slice_mut(x);
-                x[0].im = T::zero();
-                if to % 2 == 0 {
-                    x[to / 2].im = T::zero();
-                }
-                fft.process_with_scratch(x, y, scratch)
-            }),
-        };
-        outcome.expect("the lines have the planned lengths");
-    }
-
-    /// Transforms some lines, and leaves them as they are.
-    pub fn apply_to_shared(&self, input: &[T], output: &mut [T]) {
-        if let Self::Complex(fft) = self {
-            return scratch::with(
-                [2 * fft.get_immutable_scratch_len()],
-                |[scratch]: [&mut [T]; 1]| {
-                    let (input, output) = (cast_slice(input), cast_slice_mut(output));
-                    fft.process_immutable_with_scratch(input, output, cast_slice_mut(scratch));
-                },
-            );
-        }
+    /// Transforms some lines.
+    pub fn apply(&self, input: &[T], output: &mut [T], scratch: &mut [T]) {
         let [from, to] = self.numbers();
-        scratch::with([from, self.scratch_len()], |[copy, scratch]| {
-            for (x, y) in input.chunks_exact(from).zip(output.chunks_exact_mut(to)) {
-                copy.copy_from_slice(x);
-                self.apply(copy, y, scratch);
+        if let Method::Complex(fft) = &self.method {
+            return complex(&**fft, input, output, scratch);
+        }
+        for (x, y) in input.chunks_exact(from).zip(output.chunks_exact_mut(to)) {
+            self.real(x, y, scratch).expect("the lines have the planned lengths");
+        }
+    }
+
+    fn real(&self, x: &[T], y: &mut [T], scratch: &mut [T]) -> Result<(), realfft::FftError> {
+        let len = self.len;
+        match &self.method {
+            Method::Complex(_) => unreachable!("it takes all lines at once"),
+            Method::Paired(fft, pairs) if self.kind == Kind::FromReal => {
+                complex(&**fft, x, &mut y[..len], scratch);
+                pairs.split(cast_slice_mut(y), Threads::ONE);
             }
-        });
+            Method::Paired(fft, pairs) => {
+                let (terms, scratch) = scratch.split_at_mut(len);
+                pairs.join(cast_slice(x), cast_slice_mut(terms), Threads::ONE);
+                complex(&**fft, terms, y, scratch);
+            }
+            Method::FromReal(fft) => {
+                let (x, scratch) = copied(x, scratch);
+                fft.process_with_scratch(x, cast_slice_mut(y), scratch)?;
+            }
+            Method::ToReal(fft) => {
+                let (x, scratch) = copied(x, scratch);
+                let terms: &mut [Complex<T>] = cast_slice_mut(x);
+                terms[0].im = T::zero();
+                if len.is_multiple_of(2) {
+                    terms[len / 2].im = T::zero();
+                }
+                fft.process_with_scratch(terms, y, scratch)?;
+            }
+        }
+        Ok(())
     }
 }
 
-fn lines<'a, T>(
-    input: &'a mut [T],
-    from: usize,
-    output: &'a mut [T],
-    to: usize,
-) -> impl Iterator<Item = (&'a mut [T], &'a mut [T])> {
-    input.chunks_exact_mut(from).zip(output.chunks_exact_mut(to))
+fn complex<T: Real>(fft: &dyn Fft<T>, input: &[T], output: &mut [T], scratch: &mut [T]) {
+    let (input, output) = (cast_slice(input), cast_slice_mut(output));
+    fft.process_immutable_with_scratch(input, output, cast_slice_mut(scratch));
+}
+
+/// A copy of `x` for realfft to spoil, and the rest of `scratch`.
+fn copied<'a, T: Real>(x: &[T], scratch: &'a mut [T]) -> (&'a mut [T], &'a mut [Complex<T>]) {
+    let (rest, copy) = scratch.split_at_mut(scratch.len() - x.len());
+    copy.copy_from_slice(x);
+    (copy, cast_slice_mut(rest))
 }

@@ -5,12 +5,14 @@
 
 mod line;
 mod long;
+mod pairs;
 mod scratch;
 #[cfg(test)]
 mod tests;
 mod tiles;
 
 use std::collections::BTreeMap;
+use std::f64::consts::TAU;
 use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
@@ -33,6 +35,12 @@ pub enum Kind {
     FromReal,
     /// From such terms back to real points. Imaginary parts that must be zero are ignored.
     ToReal,
+}
+
+impl Kind {
+    fn is_forward(self) -> bool {
+        matches!(self, Self::Forward | Self::FromReal)
+    }
 }
 
 /// A transform along the middle axis of arrays of the shape `[any, points or terms, inner]`.
@@ -61,6 +69,9 @@ pub struct Threads {
 }
 
 impl Threads {
+    /// The calling thread alone.
+    const ONE: Self = Self { parts: 1, run: |parts, job| (0..parts).for_each(job) };
+
     /// The ranges that cut `0..units` into at most [`Self::parts`] even shares.
     fn shares(self, units: usize) -> impl ExactSizeIterator<Item = Range<usize>> {
         let parts = self.parts.min(units);
@@ -138,6 +149,20 @@ trait Real: FftNum + Pod {
 impl Real for f32 {}
 impl Real for f64 {}
 
+/// `exp(∓2πi steps / len)`, with the sign of a kind of transform, for less than one turn.
+fn root<T: Real>(kind: Kind, steps: usize, len: usize) -> Complex<T> {
+    // An angle nearer to zero is rounded less.
+    let steps = if 2 * steps > len { -((len - steps) as f64) } else { steps as f64 };
+    let (sin, cos) = (TAU * steps / len as f64).sin_cos();
+    Complex::new(T::of(cos), T::of(if kind.is_forward() { -sin } else { sin }))
+}
+
+/// Runs a job, which must be inlined, with the widest vectors that the CPU has.
+#[inline(always)]
+fn vectorised(job: impl FnOnce()) {
+    pulp::Arch::new().dispatch(job);
+}
+
 trait Transform: Send + Sync {
     fn run(&self, input: &[u8], output: &mut [u8], threads: Threads);
 }
@@ -162,9 +187,8 @@ fn by_blocks<I: Sync, O: Send>(
 ) {
     let even = output.len() / to / threads.parts * threads.parts;
     let (shared, rest) = output.split_at_mut(even * to);
-    let alone = Threads { parts: 1, ..threads };
     threads.by_rows(shared, to, |blocks, output| {
-        job(&input[blocks.start * from..blocks.end * from], output, alone);
+        job(&input[blocks.start * from..blocks.end * from], output, Threads::ONE);
     });
     if !rest.is_empty() {
         job(&input[even * from..], rest, threads);
@@ -175,7 +199,8 @@ impl<T: Real> Transform for Line<T> {
     fn run(&self, input: &[u8], output: &mut [u8], threads: Threads) {
         let (input, [from, to]) = (cast_slice::<_, T>(input), self.numbers());
         threads.by_rows(cast_slice_mut(output), to, |rows, output| {
-            self.apply_to_shared(&input[rows.start * from..rows.end * from], output);
+            let input = &input[rows.start * from..rows.end * from];
+            scratch::with([self.scratch_len()], |[scratch]| self.apply(input, output, scratch));
         });
     }
 }
@@ -199,10 +224,12 @@ impl<T: Real> Columns<T> {
 
 impl<T: Real> Transform for Columns<T> {
     fn run(&self, input: &[u8], output: &mut [u8], threads: Threads) {
-        match self.line {
-            Line::Complex(_) => self.run_as::<Complex<T>, Complex<T>>(input, output, threads),
-            Line::FromReal(_) => self.run_as::<T, Complex<T>>(input, output, threads),
-            Line::ToReal(_) => self.run_as::<Complex<T>, T>(input, output, threads),
+        match self.line.kind {
+            Kind::Forward | Kind::Backward => {
+                self.run_as::<Complex<T>, Complex<T>>(input, output, threads)
+            }
+            Kind::FromReal => self.run_as::<T, Complex<T>>(input, output, threads),
+            Kind::ToReal => self.run_as::<Complex<T>, T>(input, output, threads),
         }
     }
 }

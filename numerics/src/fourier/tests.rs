@@ -49,7 +49,17 @@ fn check(kind: Kind, outer: usize, len: usize, inner: usize) {
 
 #[test]
 fn rows_and_columns_match_the_definition() {
-    let shapes = [(1, 1, 1), (5, 2, 1), (4, 97, 1), (2, 1, 3), (4, 6, 2), (1, 67, 37), (4, 16, 70)];
+    let shapes = [
+        (1, 1, 1),
+        (5, 2, 1),
+        (4, 97, 1),
+        (2, 1, 3),
+        (4, 6, 2),
+        (1, 67, 37),
+        (4, 16, 70),
+        (2, 64, 1),
+        (1, 70, 2),
+    ];
     for (outer, len, inner) in shapes {
         KINDS.into_iter().for_each(|kind| check(kind, outer, len, inner));
     }

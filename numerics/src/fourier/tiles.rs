@@ -6,7 +6,7 @@ use std::ops::Range;
 use bytemuck::{Pod, cast_slice_mut};
 
 use super::line::Line;
-use super::{Real, Threads, scratch};
+use super::{Real, Threads, scratch, vectorised};
 
 /// The side of the squares that are transposed in registers.
 const SIDE: usize = 4;
@@ -43,7 +43,10 @@ pub(super) fn transform<T: Real, I: Pod + Sync, O: Pod + Send>(
                     None => gather(|i| &rows[i][first..][..count], from, cast_slice_mut(lines)),
                 }
                 line.apply(lines, results, scratch);
-                scatter(cast_slice_mut(results), rows, first..first + count);
+                vectorised(
+                    #[inline(always)]
+                    || scatter(cast_slice_mut(results), rows, first..first + count),
+                );
             }
         };
     let lens = [width * read, width * written, line.scratch_len()];
@@ -86,6 +89,14 @@ fn bands<T>(
 
 /// Copies the columns of `len` rows into consecutive lines.
 pub(super) fn gather<'a, T: Pod>(row: impl Fn(usize) -> &'a [T], len: usize, lines: &mut [T]) {
+    vectorised(
+        #[inline(always)]
+        || gather_squares(row, len, lines),
+    );
+}
+
+#[inline(always)]
+fn gather_squares<'a, T: Pod>(row: impl Fn(usize) -> &'a [T], len: usize, lines: &mut [T]) {
     let count = lines.len() / len;
     let (whole_rows, whole_columns) = (len / SIDE * SIDE, count / SIDE * SIDE);
     for i in (0..whole_rows).step_by(SIDE) {
@@ -106,6 +117,7 @@ pub(super) fn gather<'a, T: Pod>(row: impl Fn(usize) -> &'a [T], len: usize, lin
 }
 
 /// Copies consecutive lines into some columns of `rows`.
+#[inline(always)]
 fn scatter<T: Pod>(lines: &[T], rows: &mut [&mut [T]], columns: Range<usize>) {
     let (len, whole_columns) = (rows.len(), columns.len() / SIDE * SIDE);
     let (groups, rest) = rows.as_chunks_mut::<SIDE>();
