@@ -175,7 +175,7 @@ transforms! {
     ///
     /// ```
     /// # use jounce::prelude::*;
-    /// assert_eq!(fft::fftn(&ones([2, 2, 2])).abs().max(..).to_string(), "8.");
+    /// assert_eq!(fft::fftn(&ones([2, 2, 2])).abs().max(..).to_string(), "8.0");
     /// ```
     fftn: Forward, Any;
 
@@ -183,7 +183,7 @@ transforms! {
     ///
     /// ```
     /// # use jounce::prelude::*;
-    /// assert_eq!(fft::ifftn(&ones([2, 2, 2])).abs().max(..).to_string(), "1.");
+    /// assert_eq!(fft::ifftn(&ones([2, 2, 2])).abs().max(..).to_string(), "1.0");
     /// ```
     ifftn: Backward, Any;
 
