@@ -21,6 +21,9 @@ pub struct Stats {
     /// Ops that ran by making a sparse operand dense. See
     /// [`forbid_fallbacks`](crate::sparse::forbid_fallbacks).
     pub fallbacks: u64,
+    /// Factorisations that the CPU ran for a GPU, with a copy each way: `lu`, `qr`, `eigh` and
+    /// `svd`, also within other ops. A batch counts once.
+    pub host_steps: u64,
 }
 
 thread_local! {
@@ -31,7 +34,8 @@ thread_local! {
     static DUMPS: RefCell<Option<Vec<Dump>>> = const { RefCell::new(None) };
 }
 
-/// Counts the work of the calling thread. In a loop that has warmed up, only `runs` should grow.
+/// Counts the work of the calling thread. In a loop that has warmed up, only `runs` should grow,
+/// and the counts of what a run does: `fallbacks` and `host_steps`.
 pub fn stats() -> Stats {
     Stats {
         compilations: COMPILATIONS.get(),
@@ -39,6 +43,7 @@ pub fn stats() -> Stats {
         differentiations: DIFFERENTIATIONS.get(),
         runs: RUNS.get(),
         fallbacks: FALLBACKS.get(),
+        host_steps: jounce_kernels::host_steps(),
     }
 }
 

@@ -27,3 +27,4 @@ pub use cpu::pool::threads;
 pub use device::Device;
 pub use gpu::program::{Target, emit};
 pub use program::{Buffers, Dump, Program};
+pub use stages::host_steps;

@@ -3,6 +3,7 @@
 
 mod control;
 mod large;
+mod numerics;
 mod products;
 mod rearranged;
 mod routines;

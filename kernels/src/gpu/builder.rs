@@ -85,6 +85,10 @@ impl Builder {
         constant
     }
 
+    pub fn float(&self, lane: Lane, value: f64) -> Num<'_> {
+        self.scalar(Scalar::of(if lane == Lane::F32 { DType::F32 } else { DType::F64 }, value))
+    }
+
     pub fn scalar(&self, value: Scalar) -> Num<'_> {
         self.num(math::constant(&mut &*self, value))
     }

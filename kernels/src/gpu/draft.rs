@@ -54,6 +54,16 @@ impl Draft {
         self.builder.param(lane)
     }
 
+    /// Likewise the place of an array's first element, unless that is zero.
+    pub fn offset(&self, lane: Lane, value: usize) -> Num<'_> {
+        if value == 0 { self.int(lane, 0) } else { self.argument(lane, value) }
+    }
+
+    /// Likewise a truth value, as a mask.
+    pub fn flag(&self, value: bool) -> Num<'_> {
+        self.argument(Lane::I32, value.into()).eq(1)
+    }
+
     pub fn finish(&self, name: &'static str, groups: usize) -> Command {
         let (shader, ports, params) =
             (self.builder.finish(), self.ports.take(), self.params.take());
@@ -70,7 +80,6 @@ impl Deref for Draft {
 }
 
 impl<'a> Array<'a> {
-    #[cfg(test)]
     pub fn load(self, index: Num<'a>) -> Num<'a> {
         self.load_run(index, 1)[0]
     }

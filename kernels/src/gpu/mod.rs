@@ -4,7 +4,16 @@ pub mod backend;
 pub mod builder;
 pub mod checks;
 pub mod draft;
+pub mod faults;
 pub mod program;
 mod schedule;
 pub mod script;
 pub mod shader;
+
+use jounce_ir::Linalg;
+
+/// Whether a GPU runs an op by itself. The host runs the others for it.
+pub fn has_routine(op: Linalg) -> bool {
+    use Linalg::{Cholesky, Solve, SolveAdjoint, SolveLower, SolveUpper};
+    matches!(op, Cholesky | SolveLower | SolveUpper | Solve | SolveAdjoint)
+}

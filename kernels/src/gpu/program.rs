@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::backend::{ALIGN, Executable, Limits, Place};
 use super::checks::{self, Check};
+use super::faults::Faults;
 use super::schedule;
 use super::script::{Command, Script};
 use crate::buffer::{Buffer, Lease};
@@ -60,8 +61,8 @@ pub fn fuse(graph: &Graph) -> Plan {
 
 /// A plan as commands, with a place for each array.
 ///
-/// A run's allocations are the inputs, the results, the bounds for the checks if there are any,
-/// and then the arenas.
+/// A run's allocations are the inputs, the results, the bounds for the checks and the flags of
+/// faults if there are any, and then the arenas.
 struct Lowered {
     plan: Plan,
     commands: Vec<Command>,
@@ -71,6 +72,8 @@ struct Lowered {
     checks: Vec<Check>,
     /// The allocation that holds the bounds.
     bounds: Option<usize>,
+    /// The matrices that can fail, and the allocation that holds their flags.
+    faults: Option<(Faults, usize)>,
 }
 
 impl Lowered {
@@ -88,13 +91,15 @@ impl Lowered {
         let outputs = plan.outputs.len() - usize::from(!checks.is_empty());
         require_room(&Uses::of(&plan), limits, device)?;
 
-        let Script { arrays, commands, .. } = schedule::schedule(&plan, limits);
+        let Script { arrays, commands, faults, .. } = schedule::schedule(&plan, limits);
         let touched = |command: &Command| command.arrays().into_iter().map(|used| used.0).collect();
         let steps = commands.iter().map(touched).collect();
-        let uses = Uses { arrays: &arrays, inputs: plan.inputs, outputs: &plan.outputs, steps };
+        let flags = faults.as_ref().map(|faults| faults.array);
+        let kept: Vec<_> = plan.outputs.iter().copied().chain(flags).collect();
+        let uses = Uses { arrays: &arrays, inputs: plan.inputs, outputs: &kept, steps };
         require_room(&uses, limits, device)?;
         // The checks are judged after the last command, when a fault must find the state whole.
-        let last_fault = (!checks.is_empty()).then_some(commands.len());
+        let last_fault = (kept.len() > outputs).then_some(commands.len());
         let is_elementwise = |time: usize| match &commands[time] {
             Command::Dispatch(dispatch) => dispatch.name == "elementwise",
             Command::Product(_) => false,
@@ -117,9 +122,11 @@ impl Lowered {
             Place { allocation, offset, bytes }
         };
         let places = homes.iter().zip(&arrays).map(place).collect();
-        let bounds = interface.outputs.get(outputs).map(|&home| locate(home).0);
+        let allocation = |output: usize| locate(interface.outputs[output]).0;
+        let bounds = (!checks.is_empty()).then(|| allocation(outputs));
+        let faults = faults.map(|faults| (faults, allocation(plan.outputs.len())));
         let scratch = [interface.keep_outputs(outputs), arenas].concat();
-        Ok((Self { plan, commands, places, scratch, checks, bounds }, interface))
+        Ok((Self { plan, commands, places, scratch, checks, bounds, faults }, interface))
     }
 }
 
@@ -199,10 +206,10 @@ impl Code {
         result
     }
 
-    /// Queues the commands that fill `results`. It waits for them only if there are indices to
-    /// check.
+    /// Queues the commands that fill `results`. It waits for them only if there are indices or
+    /// matrices to check.
     pub fn run(&self, inputs: &[&Buffer], results: &[Buffer]) -> Result<()> {
-        let Lowered { scratch, checks, bounds, .. } = &self.lowered;
+        let Lowered { scratch, checks, bounds, faults, .. } = &self.lowered;
         let lease = |&bytes: &usize| Lease::new(self.gpu, bytes);
         let scratch = scratch.iter().map(lease).collect::<Result<SmallVec<[_; 2]>>>()?;
         let buffers = inputs.iter().copied().chain(results);
@@ -212,10 +219,13 @@ impl Code {
         if let Some(executable) = &self.executable {
             executable.launch(&allocations)?;
         }
-        let Some(bounds) = *bounds else { return Ok(()) };
-        let mut found = vec![[0; 2]; checks.len()];
-        self.gpu.backend.download(allocations[bounds], bytemuck::cast_slice_mut(&mut found))?;
-        checks::judge(checks, &found)
+        if let Some(bounds) = *bounds {
+            let mut found = vec![[0; 2]; checks.len()];
+            self.gpu.backend.download(allocations[bounds], bytemuck::cast_slice_mut(&mut found))?;
+            checks::judge(checks, &found)?;
+        }
+        let Some((faults, flags)) = faults else { return Ok(()) };
+        faults.judge(&*self.gpu.backend, allocations[*flags])
     }
 
     /// The bytes that a run needs beside its inputs and results.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use jounce_ir::DType;
 
 use super::backend::Limits;
+use super::faults::Faults;
 use super::shader::Shader;
 use crate::layout::Layout;
 
@@ -14,6 +15,8 @@ pub struct Script<'a> {
     /// The bytes in each array: those of the fusion plan, then the schedules' temporaries.
     pub arrays: Vec<usize>,
     pub commands: Vec<Command>,
+    /// Unless no matrix can fail.
+    pub faults: Option<Faults>,
 }
 
 /// One step. It sees all that earlier ones have written.

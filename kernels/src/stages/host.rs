@@ -11,6 +11,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::control::{self, Driver};
 use super::expand;
+use crate::gpu;
 
 /// A graph of what a device does by itself. The result of each host step is one more input.
 pub struct Split {
@@ -52,6 +53,8 @@ pub enum Action {
     Drive(Driver<Arc<Graph>>),
     /// One that the CPU runs by itself, as the only node of this graph.
     Dense(Graph),
+    /// A factorisation that the CPU runs for a GPU, as the only node of this graph.
+    Factorise(Graph),
 }
 
 impl Action {
@@ -75,7 +78,10 @@ pub fn split(graph: &Graph, patches: &FxHashSet<Value>, on_gpu: bool) -> Result<
         let mut splitter = Splitter { b, steps: &mut steps, types: &types };
         Ok(smallvec![match &node.op {
             Op::Control(_) if !on_gpu && control::is_dense(&node.op) => {
-                return splitter.dense_control(&node.op, operands);
+                return splitter.alone(Action::Dense, &node.op, operands);
+            }
+            &Op::Linalg(op) if on_gpu && !gpu::has_routine(op) => {
+                return splitter.alone(Action::Factorise, &node.op, operands);
             }
             Op::Control(op) => {
                 let (driver, operands) = Driver::new(splitter.b, op, operands, &types)?;
@@ -127,11 +133,13 @@ impl Splitter<'_> {
         self.step(action, &[x[0], x[1], x[2], old])
     }
 
-    fn dense_control(&mut self, op: &Op, x: &[Value]) -> Result<Values> {
+    /// A step with a graph of one node.
+    fn alone(&mut self, action: fn(Graph) -> Action, op: &Op, x: &[Value]) -> Result<Values> {
         let mut own = Builder::default();
+        own.origin = self.b.origin;
         let inputs: Vec<_> = x.iter().map(|&x| own.input(self.b.ty(x).clone())).collect();
         let outputs = own.try_apply(op.clone(), &inputs)?;
-        Ok(self.add(Action::Dense(own.finish(outputs)), x))
+        Ok(self.add(action(own.finish(outputs)), x))
     }
 
     fn on_cpu(&mut self, op: &Entries, x: &[Value]) -> Value {

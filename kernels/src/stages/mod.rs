@@ -21,14 +21,16 @@ use std::sync::Arc;
 use jounce_ir::{Entries, Graph, Op, Origin, Result, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::cpu::generator::Generator;
 use crate::dense::{Dense, Processor};
 use crate::program::{self, indented};
-use crate::{Device, Dump, Program};
+use crate::{Device, Dump, Program, gpu};
 use control::Driver;
 use host::Action;
 use partition::{Job, Part};
 use patch::Patch;
 use ports::{Names, Ports};
+pub use run::host_steps;
 use varying::Varying;
 
 /// The stages of a program.
@@ -61,14 +63,25 @@ enum Work {
     Varying(Box<Varying>),
     Patch(Patch),
     Require(Arc<str>),
-    Nonzero { size: usize },
-    Distinct { bound: usize, size: usize },
+    Nonzero {
+        size: usize,
+    },
+    Distinct {
+        bound: usize,
+        size: usize,
+    },
     Ranks,
-    Count { size: usize },
+    Count {
+        size: usize,
+    },
     Pack,
     Part(usize),
-    Indices { size: usize },
+    Indices {
+        size: usize,
+    },
     Drive(Driver<Program>),
+    /// Work of the CPU, whose results go back to this GPU.
+    Factorise(Box<Work>, Device),
 }
 
 /// Whether it takes stages to run `graph`, which is `source` lowered and simplified.
@@ -79,6 +92,7 @@ pub fn are_needed(source: &Graph, graph: &Graph, on_gpu: bool) -> bool {
             matches!(op, Entries::Require(_) | Entries::TransposedProduct(_) | Entries::Pack(..))
         }
         Op::Control(_) => on_gpu || !control::is_dense(op),
+        Op::Linalg(op) => on_gpu && !gpu::has_routine(*op),
         _ => op.has_names(),
     };
     ports.any(|&value| source.ty(value).storage.is_sparse())
@@ -205,6 +219,12 @@ impl Work {
                 Action::Indices(len) => Self::Indices { size: names.define(&len)? },
                 Action::Drive(driver) => Self::Drive(driver.compile(processor)?),
                 Action::Dense(graph) => Self::Fixed(processor.compile(graph)?.into()),
+                Action::Factorise(graph) => {
+                    let varies = graph.ty(graph.inputs()[0]).shape.has_names();
+                    let job = if varies { Job::Varying(graph) } else { Job::Fixed(graph) };
+                    let work = Self::new(job, names, Processor::Cpu(Generator::chosen()?))?;
+                    Self::Factorise(work.into(), processor.device())
+                }
             },
         })
     }
@@ -229,6 +249,10 @@ impl Work {
                 (varying.to_string(), varying.sample().ok().map(|dense| dense.dump()))
             }
             Self::Patch(patch) => (patch.to_string(), None),
+            Self::Factorise(work, _) => {
+                let (title, dump) = work.dump();
+                (format!("on the host, {title}"), dump)
+            }
             Self::Pack => ("pack".into(), None),
             Self::Part(_) | Self::Indices { .. } => ("unpack".into(), None),
             Self::Drive(driver) => {

@@ -1,5 +1,7 @@
 //! One run of a staged program.
 
+use std::cell::Cell;
+
 use jounce_ir::{Error, Result};
 use smallvec::{SmallVec, smallvec};
 
@@ -8,6 +10,13 @@ use super::{Stage, Staged, Work};
 use crate::cpu::routines::entries;
 use crate::profile::{self, Call, ProfileRow};
 use crate::{Buffer, Buffers};
+
+thread_local!(static HOST_STEPS: Cell<u64> = const { Cell::new(0) });
+
+/// The number of factorisations that this thread has run on the CPU for a GPU.
+pub fn host_steps() -> u64 {
+    HOST_STEPS.get()
+}
 
 struct Run<'a> {
     slots: SmallVec<[Option<Buffer>; 32]>,
@@ -109,8 +118,11 @@ impl<'a> Run<'a> {
             Ok(smallvec![list])
         };
         match stage.work {
-            Work::Fixed(ref dense) => dense.run(&x),
-            Work::Varying(ref varying) => varying.run(&x, &self.sizes),
+            Work::Fixed(_) | Work::Varying(_) => stage.work.compute(&x, &self.sizes),
+            Work::Factorise(ref work, device) => {
+                HOST_STEPS.set(HOST_STEPS.get() + 1);
+                work.compute(&x, &self.sizes)?.iter().map(|result| result.to(device)).collect()
+            }
             Work::Require(ref text) => require(text, &x).map(|()| smallvec![x[0].clone()]),
             Work::Nonzero { size } => define(size, entries::nonzero(x[0].bytes()?)?),
             Work::Distinct { bound, size } => {
@@ -136,6 +148,17 @@ impl<'a> Run<'a> {
                 self.journal.extend(owner.map(|&o| (patch, o, [x[1].clone(), x[3].clone()])));
                 Ok(smallvec![table])
             }
+        }
+    }
+}
+
+impl Work {
+    /// Runs compiled code, which fetches the operands that lie on another device.
+    fn compute(&self, operands: &[&Buffer], sizes: &[Option<usize>]) -> Result<Buffers> {
+        match self {
+            Self::Fixed(dense) => dense.run(operands),
+            Self::Varying(varying) => varying.run(operands, sizes),
+            _ => unreachable!("it has no code"),
         }
     }
 }

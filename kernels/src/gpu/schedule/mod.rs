@@ -22,7 +22,8 @@ type Operand = (usize, DType, Layout);
 
 /// Writes the commands that carry out a plan.
 pub fn schedule<'a>(plan: &Plan, limits: &'a Limits) -> Script<'a> {
-    let mut script = Script { limits, arrays: plan.arrays.clone(), commands: Vec::new() };
+    let mut script =
+        Script { limits, arrays: plan.arrays.clone(), commands: Vec::new(), faults: None };
     let epilogues = product::Epilogues::find(plan, limits);
     for (index, step) in plan.steps.iter().enumerate() {
         match step {
@@ -31,15 +32,18 @@ pub fn schedule<'a>(plan: &Plan, limits: &'a Limits) -> Script<'a> {
                 kernel::schedule_empty(&mut script, launch);
             }
             Step::Kernel(launch) => kernel::schedule(&mut script, launch),
-            Step::Routine { result, .. } if plan.arrays[*result] == 0 => {}
+            // A singular matrix is an error even if there is nothing to solve for.
+            Step::Routine { op, result, .. }
+                if plan.arrays[*result] == 0 && !matches!(op, Op::Linalg(_)) => {}
             Step::Routine { op: Op::Matmul, operands, result, .. } => {
                 product::schedule(&mut script, operands, *result);
             }
-            Step::Routine { op, operands, result, .. } => {
-                routines::schedule(&mut script, op, operands, *result);
+            Step::Routine { op, operands, result, origin } => {
+                routines::schedule(&mut script, op, operands, *result, *origin);
             }
             Step::Control { .. } => unreachable!("the host drives it"),
         }
     }
+    routines::clear_flags(&mut script);
     script
 }

@@ -169,7 +169,7 @@ impl<'a> Reader<'a> {
         overshoots: [bool; 2],
     ) -> Self {
         let factor = &product.factors[side];
-        let mut first = b.int(number.lane(), factor.batch.offset as i64);
+        let mut first = b.offset(number.lane(), factor.batch.offset);
         for (size, stride) in factor.batch.axes().rev() {
             let (outer, place) = divide(number, size);
             (number, first) = (outer, first + place * stride);

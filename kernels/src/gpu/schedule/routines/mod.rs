@@ -4,26 +4,35 @@
 //! thread leaves its array.
 
 mod affine;
+mod element;
 mod entries;
+mod fourier;
 mod key;
+mod linalg;
 mod moves;
 mod recurrence;
 mod scatter;
 mod sort;
 mod view;
 
-use jounce_ir::{DType, Op};
+use jounce_ir::{DType, Op, Origin};
 
 use super::{Operand, THREADS};
-use crate::gpu::builder::{Builder, Num, Nums};
+use crate::gpu::builder::{self, Builder, Num, Nums};
 use crate::gpu::draft::{Draft, index_lane};
 use crate::gpu::script::Script;
 use crate::lanes::Lane;
 use crate::layout::Layout;
 use view::View;
 
-/// Schedules a routine whose result is not empty.
-pub fn schedule(script: &mut Script, op: &Op, operands: &[Operand], result: usize) {
+/// Schedules a routine whose result is not empty, or one of linear algebra.
+pub fn schedule(
+    script: &mut Script,
+    op: &Op,
+    operands: &[Operand],
+    result: usize,
+    origin: Option<Origin>,
+) {
     let reach = |(array, dtype, layout): &Operand| {
         layout.elements().max(script.arrays[*array] / dtype.real().size())
     };
@@ -31,7 +40,8 @@ pub fn schedule(script: &mut Script, op: &Op, operands: &[Operand], result: usiz
     let cell = if gives_positions { DType::I64 } else { operands[0].1.real() };
     let extent = operands.iter().map(reach).fold(script.arrays[result] / cell.size(), usize::max);
     // Rounding rows up to whole tiles can double their length.
-    let job = &mut Job { lane: index_lane(extent.saturating_mul(2)), script, result };
+    let growth = if matches!(op, Op::Fourier(..)) { fourier::GROWTH } else { 2 };
+    let job = &mut Job { lane: index_lane(extent.saturating_mul(growth)), script, result };
     match (op, operands) {
         (&Op::Gather { batch }, [x, indices]) => moves::gather(job, batch, x, indices),
         (&Op::Slice { axis, ref len, step } | &Op::Pad { axis, ref len, step }, [x, start]) => {
@@ -50,8 +60,18 @@ pub fn schedule(script: &mut Script, op: &Op, operands: &[Operand], result: usiz
             sort::argsort(job, x, len.fixed().expect("shapes are concrete"), reverse);
         }
         (&Op::Search(side), [sorted, values]) => sort::search(job, side, sorted, values),
+        (&Op::Linalg(op), _) => linalg::schedule(job, op, operands, origin),
+        (Op::Fourier(op, axis), [x]) => fourier::schedule(job, op, *axis, x),
         (Op::Entries(op), _) => entries::schedule(job, op, operands),
         _ => unreachable!("there is no routine for {}", op.name()),
+    }
+}
+
+/// Makes a script that has flags begin by clearing them.
+pub fn clear_flags(script: &mut Script) {
+    if let Some(result) = script.faults.as_ref().map(|faults| faults.array) {
+        Job { lane: index_lane(script.arrays[result]), script, result }.clear(DType::U32);
+        script.commands.rotate_right(1);
     }
 }
 
@@ -90,11 +110,49 @@ impl Job<'_, '_> {
         sizes: [usize; N],
         body: impl for<'a> FnOnce(&'a Draft, [Num<'a>; N]),
     ) {
-        let (draft, count) = (Draft::new(THREADS), sizes.iter().product());
+        let count = sizes.iter().product();
+        self.numbered(name, count, |draft, at| body(draft, unravel_within(draft, at, sizes)));
+    }
+
+    /// Like [`Self::each`], with a shader that serves all sizes.
+    fn each_at_any_size<const N: usize>(
+        &mut self,
+        name: &'static str,
+        sizes: [usize; N],
+        body: impl for<'a> FnOnce(&'a Draft, [Num<'a>; N]),
+    ) {
+        self.numbered(name, sizes.iter().product(), |draft, number| {
+            body(draft, unravel(number, sizes.map(|size| draft.argument(number.lane(), size))));
+        });
+    }
+
+    /// Dispatches a thread for each number below `count`.
+    fn numbered(
+        &mut self,
+        name: &'static str,
+        count: usize,
+        body: impl for<'a> FnOnce(&'a Draft, Num<'a>),
+    ) {
+        if count == 0 {
+            return;
+        }
+        let draft = Draft::new(THREADS);
         let number = draft.group().to(self.lane) * THREADS + draft.thread().to(self.lane);
         let exists = number.lt(draft.argument(self.lane, count));
-        draft.only_if(Some(exists), || body(&draft, unravel_within(&draft, number, sizes)));
+        draft.only_if(Some(exists), || body(&draft, number));
         self.script.commands.push(draft.finish(name, count.div_ceil(THREADS)));
+    }
+
+    /// Fills an array of floats from the same indices of another. Either may be complex.
+    fn copy(&mut self, from: &View<3>, to: &View<3>) {
+        self.copy_or_conjugate(from, to, false);
+    }
+
+    fn copy_or_conjugate(&mut self, from: &View<3>, to: &View<3>, conjugates: bool) {
+        self.each_at_any_size("copy", to.sizes(), |draft, at| {
+            let element = from.anywhere(draft).read(at).conj_if(draft.flag(conjugates));
+            to.anywhere(draft).write(at, element);
+        });
     }
 
     /// Fills the result with zeros.
@@ -108,7 +166,10 @@ impl Job<'_, '_> {
 }
 
 /// The index with a row-major number. The first size does not bound it.
-fn unravel<const N: usize>(mut number: Num, sizes: [usize; N]) -> [Num; N] {
+fn unravel<'a, const N: usize>(
+    mut number: Num<'a>,
+    sizes: [impl builder::Operand<'a> + Copy; N],
+) -> [Num<'a>; N] {
     let mut index = [number; N];
     for axis in (1..N).rev() {
         (index[axis], number) = (number % sizes[axis], number / sizes[axis]);

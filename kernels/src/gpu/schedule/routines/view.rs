@@ -1,9 +1,11 @@
 //! Arrays of any layout, seen as having a few axes.
 
 use std::array;
+use std::ops::Range;
 
 use jounce_ir::DType;
 
+use super::element::Element;
 use crate::gpu::builder::{Num, Nums};
 use crate::gpu::draft::{Array, Draft};
 use crate::gpu::schedule::Operand;
@@ -26,8 +28,11 @@ pub struct Bound<'a, const N: usize> {
     array: Array<'a>,
     parts: usize,
     offset: Num<'a>,
-    axes: [Layout; N],
+    axes: [Steps<'a>; N],
 }
+
+/// The size and stride of each axis that one stands for. The first needs no size.
+type Steps<'a> = Vec<(Option<Num<'a>>, Num<'a>)>;
 
 impl<const N: usize> View<N> {
     pub fn new((array, dtype, layout): &Operand, cuts: &[usize], lane: Lane) -> Self {
@@ -85,6 +90,13 @@ impl<const N: usize> View<N> {
         self.bind(draft, self.dtype.real())
     }
 
+    /// Like [`Self::numbers`], with the layout as arguments, so that one shader serves most layouts.
+    pub fn anywhere<'a>(&self, draft: &'a Draft) -> Bound<'a, N> {
+        let argument = |value: isize| draft.argument(self.lane, value as usize);
+        let axes = self.axes.each_ref().map(|layout| steps(&at_least_one_axis(layout), argument));
+        self.bound(draft, self.dtype.real(), argument(self.offset as isize), axes)
+    }
+
     /// Like [`Self::numbers`], with each as an integer of the same bits.
     pub fn bits<'a>(&self, draft: &'a Draft) -> Bound<'a, N> {
         self.bind(draft, unsigned(self.dtype.real().size()))
@@ -96,13 +108,55 @@ impl<const N: usize> View<N> {
     }
 
     fn bind<'a>(&self, draft: &'a Draft, part: DType) -> Bound<'a, N> {
-        let offset = match self.offset {
-            0 => draft.int(self.lane, 0),
-            offset => draft.argument(self.lane, offset),
-        };
-        let (array, parts) = (draft.array(self.array, part), self.dtype.size() / part.size());
-        Bound { draft, array, parts, offset, axes: self.axes.clone() }
+        let constant = |value: isize| draft.int(self.lane, value as i64);
+        let axes = self.axes.each_ref().map(|layout| steps(layout, constant));
+        self.bound(draft, part, draft.offset(self.lane, self.offset), axes)
     }
+
+    fn bound<'a>(
+        &self,
+        draft: &'a Draft,
+        part: DType,
+        offset: Num<'a>,
+        axes: [Steps<'a>; N],
+    ) -> Bound<'a, N> {
+        let (array, parts) = (draft.array(self.array, part), self.dtype.size() / part.size());
+        Bound { draft, array, parts, offset, axes }
+    }
+
+    /// The array with the axes that these stand for, and at least one for each.
+    pub fn operand(&self) -> Operand {
+        let axes = self.axes.each_ref().map(at_least_one_axis);
+        (self.array, self.dtype, Layout::from_axes(axes.iter().flat_map(Layout::axes), self.offset))
+    }
+}
+
+/// A stack of matrices, whose rows and columns stand for one axis each.
+impl View<3> {
+    pub fn transposed(&self) -> Self {
+        let mut view = self.clone();
+        view.axes.swap(1, 2);
+        view
+    }
+
+    pub fn block(&self, rows: &Range<usize>, columns: &Range<usize>) -> Self {
+        let mut view = self.clone();
+        for (axis, range) in view.axes[1..].iter_mut().zip([rows, columns]) {
+            let stride = at_least_one_axis(axis).strides[0];
+            view.offset = view.offset.wrapping_add_signed(range.start as isize * stride);
+            *axis = Layout::from_axes([(range.len(), stride)], 0);
+        }
+        view
+    }
+}
+
+fn at_least_one_axis(layout: &Layout) -> Layout {
+    if layout.sizes.is_empty() { Layout::from_axes([(1, 0)], 0) } else { layout.clone() }
+}
+
+fn steps<'a>(layout: &Layout, number: impl Fn(isize) -> Num<'a>) -> Steps<'a> {
+    let step = |(axis, (size, stride))| ((axis > 0).then(|| number(size as isize)), number(stride));
+    layout.axes().enumerate().map(step).collect()
 }
 
 fn unsigned(bytes: usize) -> DType {
@@ -128,20 +182,27 @@ impl<'a, const N: usize> Bound<'a, N> {
         self.array.store_run(self.cell(index), element);
     }
 
+    pub fn read(&self, index: [Num<'a>; N]) -> Element<'a> {
+        Element::of(&self.load(index))
+    }
+
+    /// Stores a float, with an imaginary part of zero or without its own if the array needs that.
+    pub fn write(&self, index: [Num<'a>; N], element: Element<'a>) {
+        self.store(index, &[element.parts(), self.zero()].concat()[..self.parts]);
+    }
+
     pub fn zero(&self) -> Nums<'a> {
         vec![self.draft.int(lane_of(self.array.dtype), 0); self.parts]
     }
 
     fn cell(&self, index: [Num<'a>; N]) -> Num<'a> {
         let mut place = self.offset;
-        for (layout, mut number) in self.axes.iter().zip(index) {
-            for axis in (0..layout.sizes.len()).rev() {
-                let (size, stride) = (layout.sizes[axis], layout.strides[axis]);
-                if axis == 0 {
-                    place = place + number * stride;
-                } else {
-                    (place, number) = (place + number % size * stride, number / size);
-                }
+        for (steps, mut number) in self.axes.iter().zip(index) {
+            for &(size, stride) in steps.iter().rev() {
+                (place, number) = match size {
+                    Some(size) => (place + number % size * stride, number / size),
+                    None => (place + number * stride, number),
+                };
             }
         }
         place * self.parts
