@@ -175,7 +175,7 @@ fn the_host_factorises_for_a_gpu_and_counts_it() {
     let body = "p = input f64[2,3,3]\ne = eigvalsh p\nr = reshape e [2,3]
                 w = broadcast r [2,3,3] axes=[1]\nq = add p w\nreturn q";
     let looped =
-        format!("y = scan a len=4 reverse=false fixed=0 carries=1 {{\n{body}\n}}\nreturn y");
+        format!("y = scan a {{\n{body}\n}} len=4 reverse=false fixed=0 carries=1\nreturn y");
     assert_eq!(steps(&looped), 4 * each);
 }
 
