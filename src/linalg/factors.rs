@@ -11,7 +11,7 @@ const ONE: &Dim = &Dim::int(1);
 /// The factors of `a = p l u`, for `a` of shape `[M, N]` and the lesser size `K`.
 #[derive(Clone, Debug, Tree)]
 pub struct Lu {
-    /// A permutation matrix, `[M, M]`.
+    /// A real permutation matrix, `[M, M]`.
     pub p: Array,
     /// Lower triangular with ones on the diagonal, `[M, K]`.
     pub l: Array,
@@ -75,7 +75,7 @@ pub fn lu(a: &Array) -> Lu {
         let ((_, m, n), dtype) = (layout(a)?, a.ty()?.dtype);
         let (packed, k) = (primitive(Linalg::Lu, &[a]), &m.minimum(n));
         let sources = columns(&packed, n, ONE)?.real().swapaxes(-1, -2);
-        let p = sources.eq(Array::arange(m, dtype.real()).expand_dims(1)).astype(dtype);
+        let p = sources.eq(Array::arange(m, dtype.real()).expand_dims(1)).astype(dtype.real());
         let l = columns(&packed, FIRST, k)?.tril(-1) + Array::eye(m, k, 0, dtype);
         Ok([p, l, columns(&rows(&packed, FIRST, k)?, FIRST, n)?.triu(0)])
     });
@@ -98,7 +98,8 @@ pub fn qr(a: &Array) -> Qr {
     Qr { q, r }
 }
 
-/// Like [`qr`], with a square `q` and an `r` in the shape of `a`.
+/// Like [`qr`], with a square `q` and an `r` in the shape of `a`. The further columns are not
+/// unique, so for a tall matrix a derivative is an error.
 ///
 /// ```
 /// # use jounce::prelude::*;
@@ -129,7 +130,8 @@ pub fn svd(a: &Array) -> Svd {
     Svd { u, s, vh }
 }
 
-/// Like [`svd`], with `u` and `vh` made square by further orthonormal vectors.
+/// Like [`svd`], with `u` and `vh` made square by further orthonormal vectors. Those are not
+/// unique, so the derivative of a factor that has any is an error.
 ///
 /// ```
 /// # use jounce::prelude::*;

@@ -1,8 +1,8 @@
 //! What the functions share: their dtypes, and small ops on stacks of matrices.
 
-use jounce_ir::{Axes, DType, Dim, Kind, Linalg, Op, Result, Shape};
+use jounce_ir::{Axes, DType, Dim, Kind, Linalg, Op, Result, Shape, Type};
 
-use crate::array::{Array, named_parts};
+use crate::array::{Array, Lineage, Source, named_parts};
 use crate::ops::{differ, ensure, inexact, merge, promoted, refusal};
 use crate::select;
 
@@ -61,11 +61,20 @@ pub(super) fn side(a: &Array) -> Result<&Dim> {
 }
 
 pub(super) fn rows(a: &Array, start: &Dim, len: &Dim) -> Result<Array> {
-    Ok(a.entries(layout(a)?.0.len(), start, len, 1))
+    Ok(block(a, layout(a)?.0.len(), start, len))
 }
 
 pub(super) fn columns(a: &Array, start: &Dim, len: &Dim) -> Result<Array> {
-    Ok(a.entries(layout(a)?.0.len() + 1, start, len, 1))
+    Ok(block(a, layout(a)?.0.len() + 1, start, len))
+}
+
+/// A derivative must see which factor is taken, to leave out the others, which may have none. But
+/// a trace makes an operand of all that does not depend on its arguments, so the start has the
+/// lineage of `a`.
+fn block(a: &Array, axis: usize, start: &Dim, len: &Dim) -> Array {
+    let start = Source::Op(Op::Size(start.clone()));
+    let start = Array::derived(Type::scalar(DType::I64), start, Lineage::after(&[a], 0, None), &[]);
+    Array::apply(Op::Slice { axis, len: len.clone(), step: 1 }, &[a, &start])
 }
 
 /// The conjugate transpose.

@@ -1,7 +1,7 @@
 //! Factorisations, solves, matrix functions and norms, under NumPy's and SciPy's names.
 //!
 //! The last two axes of an array are a matrix, and those before them a batch. Integers become
-//! `f32`, and 16-bit floats are computed in `f32`. Every function has derivatives of any order.
+//! `f32`, and 16-bit floats are computed in `f32`. Derivatives have any order.
 //!
 //! ```
 //! # use jounce::prelude::*;
