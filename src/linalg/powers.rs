@@ -5,7 +5,7 @@ use jounce_ir::{DType, Result};
 use super::matrices::{identity_like, largest_in_row, nonzero, one_in_floats, per_matrix, side};
 use super::{inv, solve};
 use crate::array::named;
-use crate::{Array, Integer, cond, iterate, ones_like, select};
+use crate::{Array, Integer, Tree, cond, iterate, ones_like, select};
 
 /// The product of `exponent` copies of a square matrix, or of its inverse if that is negative.
 /// Integers stay integers unless it is.
@@ -47,12 +47,17 @@ pub fn matrix_power(a: &Array, exponent: impl Integer) -> Array {
 #[track_caller]
 pub fn expm(a: &Array) -> Array {
     one_in_floats("expm", [a], |[a]| {
-        side(a)?;
+        let (n, identity) = (side(a)?, identity_like(a)?);
         let pade = if a.ty()?.dtype.real() == DType::F32 { &SINGLE } else { &DOUBLE };
         let halvings = (log2_growth(a)? - pade.reach.log2()).ceil();
         let halvings = select(halvings.isfinite(), halvings.clip(0, pade.most_halvings), 0);
-        let root = pade.approximate(&(a * per_matrix(&(-&halvings).exp2())))?;
-        Ok(square_repeatedly(root, halvings, pade.most_halvings))
+        let change = pade.less_identity(&(a * per_matrix(&(-&halvings).exp2())))?;
+        let root = Root {
+            offsets: change.diagonal(0, -2, -1),
+            matrix: change + identity,
+            squarings: halvings.astype(DType::I32),
+        };
+        Ok(root.square_fully(&Array::eye(n, n, 0, DType::Bool), pade.most_halvings).matrix)
     })
 }
 
@@ -75,7 +80,8 @@ impl Pade {
         (0..k).map(|j| f64::from(m - j) / f64::from((2 * m - j) * (j + 1))).product()
     }
 
-    fn approximate(&self, a: &Array) -> Result<Array> {
+    /// The approximant at `a`, less the identity.
+    fn less_identity(&self, a: &Array) -> Result<Array> {
         let (identity, a2) = (identity_like(a)?, a.matmul(a));
         let a4 = a2.matmul(&a2);
         let a6 = a4.matmul(&a2);
@@ -89,7 +95,7 @@ impl Pade {
             if self.degree > 7 { low + a6.matmul(three_terms(k + 6)) } else { low }
         };
         let (even, odd) = (series(0), a.matmul(series(1)));
-        Ok(solve(&(&even - &odd), &(even + odd)))
+        Ok(solve(&(even - &odd), &(odd * 2)))
     }
 }
 
@@ -110,19 +116,45 @@ fn log2_growth(a: &Array) -> Result<Array> {
     Ok((&logs[3] / 4).maximum(&logs[4] / 5))
 }
 
-/// Squares each matrix as many times as its count says, which is at most `most`.
-///
-/// Reverse mode needs loops of fixed length, and stores each step. So there are several, of growing
-/// lengths, and one that no matrix needs does not run.
-fn square_repeatedly(matrices: Array, counts: Array, most: i32) -> Array {
-    type State = [Array; 2];
-    fn if_unfinished(state: &State, work: impl FnOnce(&State) -> State) -> State {
-        cond(&state[1].gt(0).any(..), work, State::clone, state)
+/// A root of each exponential.
+#[derive(Clone, Tree)]
+struct Root {
+    matrix: Array,
+    /// Its diagonal less one. Beside a fast rate, a slow one is scaled to less than a rounding of
+    /// one, and the matrix alone would lose it.
+    offsets: Array,
+    /// How many more times it must be squared.
+    squarings: Array,
+}
+
+impl Root {
+    /// Reverse mode needs loops of fixed length, and stores each step. So there are several, of
+    /// growing lengths and `most` steps in all, and one that no matrix needs does not run.
+    fn square_fully(self, on_diagonal: &Array, most: i32) -> Self {
+        let step = |root: &Self| root.if_unfinished(|root| root.square(on_diagonal));
+        let stage = |root: Self, steps| root.if_unfinished(|root| iterate(steps, step, root));
+        [6, 34, most - 40].into_iter().fold(self, stage)
     }
-    let square = |[x, left]: &State| [select(per_matrix(&left.gt(0)), x.matmul(x), x), left - 1];
-    let step = |state: &State| if_unfinished(state, square);
-    let stage = |state, steps| if_unfinished(&state, |state| iterate(steps, step, state));
-    let [squared, _] =
-        [6, 34, most - 40].into_iter().fold([matrices, counts.astype(DType::I32)], stage);
-    squared
+
+    fn if_unfinished(&self, work: impl FnOnce(&Self) -> Self) -> Self {
+        cond(&self.squarings.gt(0).any(..), work, Self::clone, self)
+    }
+
+    /// Squares the matrices that still need it.
+    fn square(&self, on_diagonal: &Array) -> Self {
+        let Self { matrix, offsets, squarings } = self;
+        let square = matrix.matmul(matrix);
+        let returns = select(on_diagonal, 0, matrix * matrix.swapaxes(-1, -2)).sum(-1);
+        let exact = offsets * (offsets + 2) + returns;
+        let is_near_one = exact.abs().lt(0.5);
+        let next = select(&is_near_one, &exact, square.diagonal(0, -2, -1) - 1);
+        let is_replaced = on_diagonal & is_near_one.expand_dims(-1);
+        let square = select(is_replaced, (exact + 1).expand_dims(-1), square);
+        let is_due = squarings.gt(0);
+        Self {
+            matrix: select(per_matrix(&is_due), square, matrix),
+            offsets: select(is_due.expand_dims(-1), next, offsets),
+            squarings: squarings - 1,
+        }
+    }
 }
