@@ -10,6 +10,7 @@ mod eager;
 mod fft;
 mod graphs;
 mod hybridize;
+mod linalg;
 mod ops;
 mod profile;
 mod random;

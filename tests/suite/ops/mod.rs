@@ -10,5 +10,5 @@ mod indexing;
 mod printing;
 mod promotion;
 mod shapes;
-mod table;
+pub mod table;
 pub mod ways;

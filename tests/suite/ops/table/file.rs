@@ -64,7 +64,7 @@ fn parse_precision(word: &str) -> Precision {
 }
 
 /// Reads `f32[2,1] 0.5 nan`.
-fn parse_array(text: &str) -> Array {
+pub fn parse_array(text: &str) -> Array {
     let (dtype, rest) = text.split_once('[').unwrap();
     let (shape, elements) = rest.split_once(']').unwrap();
     let dtype = *DType::ALL.iter().find(|known| known.to_string() == dtype).unwrap();

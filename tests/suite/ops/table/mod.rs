@@ -4,7 +4,7 @@
 //! run `python -m tools.op_table`.
 
 mod coverage;
-mod file;
+pub mod file;
 mod rows;
 mod run;
 
