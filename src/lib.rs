@@ -88,6 +88,9 @@ mod manual {
     #[doc = include_str!("../docs/loops.md")]
     struct Loops;
 
+    #[doc = include_str!("../docs/linalg.md")]
+    struct LinearAlgebra;
+
     #[doc = include_str!("../docs/vmap.md")]
     struct Vmap;
 
