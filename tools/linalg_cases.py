@@ -1,6 +1,6 @@
 """Writes the values of NumPy and SciPy, and the gradients of PyTorch, for `tests/suite/linalg`.
 
-Usage: python -m tools.linalg_cases, with numpy, scipy, ml_dtypes and torch installed.
+Usage: python tools/linalg_cases.py, with numpy, scipy, ml_dtypes and torch installed.
 """
 
 import math
@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 import torch
-
-from .op_table.dtypes import NUMPY, Array
-from .op_table.table import describe
+from op_table.dtypes import NUMPY, Array
+from op_table.table import describe
 
 OUTPUT = Path(__file__).parents[1] / "tests/suite/linalg/expected.txt"
 INF = math.inf
@@ -184,7 +183,7 @@ def lines(name: str, names: str, dtype: str, with_gradients: bool) -> Iterator[s
 
 
 def main() -> None:
-    text = ["# Written by `python -m tools.linalg_cases`. Do not edit."]
+    text = ["# Written by `python tools/linalg_cases.py`. Do not edit."]
     for name, (main_case, shapes, edges) in CASES.items():
         for dtype in ("f32", "f64", "complex64", "complex128"):
             text += lines(name, main_case, dtype, dtype in ("f64", "complex128"))

@@ -110,7 +110,7 @@ fn log2_growth(a: &Array) -> Result<Array> {
     for _ in 0..5 {
         sums = (sums.expand_dims(-1) * &magnitudes).sum(-2);
         let growth = largest_in_row(&sums)?;
-        sums = sums / nonzero(&growth).expand_dims(-1);
+        sums /= nonzero(&growth).expand_dims(-1);
         logs.push(logs.last().map_or(growth.log2(), |log| log + growth.log2()));
     }
     Ok((&logs[3] / 4).maximum(&logs[4] / 5))
