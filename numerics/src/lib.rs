@@ -4,3 +4,5 @@
 //! behind functions that are not generic, so that it builds beside the others.
 
 pub mod fourier;
+
+pub mod linalg;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use jounce_ir::{Control, DType, Entries, Fourier, Graph, Node, Op, Origin, ScatterMode, Value};
 
 use super::{Call, ProfileRow};
+use crate::cpu::routines::Factoring;
 use crate::fusion::{Launch, Plan, Step};
 use crate::kernel::Inst;
 use crate::layout::Layout;
@@ -143,6 +144,10 @@ fn routine_operations(op: &Op, operands: &Operands) -> usize {
             multiply_add * elements(0) * columns(3)
         }
         Op::Entries(Entries::SampledProduct) => multiply_add * elements(2) * columns(0),
+        Op::Linalg(op) => {
+            let count: usize = operands[0].2.sizes.iter().rev().skip(2).product();
+            multiply_add / 2 * count * Factoring::problem(*op, |i| &operands[i].2).operations()
+        }
         _ => 0,
     }
 }

@@ -4,6 +4,7 @@
 
 pub mod entries;
 mod fourier;
+mod linalg;
 mod lookup;
 mod matmul;
 mod number;
@@ -25,6 +26,7 @@ use jounce_ir::{DType, Op, Result, with_element};
 use crate::layout::Layout;
 use entries::{Sparse, Vectorised};
 use fourier::Transform;
+pub use linalg::Factoring;
 use lookup::Lookup;
 use matmul::Matmul;
 pub use matmul::Piece;
@@ -53,6 +55,7 @@ enum Plan {
     Fourier(Transform),
     Pad(Window, Operand),
     Sparse(Sparse),
+    Linalg(Box<Factoring>),
 }
 
 impl Routine {
@@ -60,6 +63,7 @@ impl Routine {
     pub fn accepts(op: &Op, operand: usize, layout: &Layout) -> bool {
         match (op, operand) {
             (Op::Matmul, _) => true,
+            (Op::Linalg(op), _) => Factoring::accepts(*op, operand, layout),
             (Op::Gather { batch } | Op::Scatter { batch, .. }, 1) => {
                 Lookup::accepts(*batch, layout)
             }
@@ -108,6 +112,7 @@ impl Routine {
             Op::Sort | Op::Argsort { .. } | Op::Search(_) => {
                 Plan::Sorting(Sorting::plan(op, sizes, &layout(operands.len() - 1).sizes))
             }
+            Op::Linalg(op) => Plan::Linalg(Factoring::plan(op, dtype, layout).into()),
             Op::Entries(ref op) => Plan::Sparse(Sparse::plan(op, layout)),
             _ => panic!("there is no routine for {}", op.name()),
         };
@@ -158,6 +163,7 @@ impl Routine {
                     recurrence.run(a.at(first), b.at(second.cast()), result);
                 }
                 Plan::Sorting(sorting) => sorting.run(first, second.cast(), result),
+                Plan::Linalg(linalg) => linalg.run(operands, result.cast())?,
                 Plan::Sparse(sparse) => sparse.run(self.name, operands, result)?,
                 Plan::Fourier(transform) => transform.run(first.cast(), result.cast()),
                 Plan::Slice(window) => {
@@ -183,6 +189,7 @@ impl fmt::Display for Routine {
             Plan::Gather(lookup) | Plan::Scatter(lookup, ..) => {
                 write!(f, "{} at {} indices", lookup.table, lookup.indices())
             }
+            Plan::Linalg(linalg) => linalg.fmt(f),
             Plan::Sparse(sparse) => sparse.fmt(f),
             Plan::Sorting(sorting) => sorting.rows.fmt(f),
             Plan::Recurrence(Recurrence { along, reverse }, _) => {

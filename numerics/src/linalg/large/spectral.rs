@@ -1,0 +1,140 @@
+//! Eigenvalues and singular values, by faer. Both return whether they converge.
+
+use std::sync::OnceLock;
+
+use faer::dyn_stack::StackReq;
+use faer::linalg::evd::{ComputeEigenvectors, self_adjoint_evd, self_adjoint_evd_scratch};
+use faer::linalg::svd::{self, ComputeSvdVectors};
+use faer::traits::math_utils::{conj, mul_real};
+use faer::{Mat, MatMut, MatRef, Par};
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use super::blocks::{Room, column_mut, copy, magnitude, needs, plain, scratch};
+use super::householder;
+use crate::linalg::{Number, Threads};
+
+/// The fewest rows at which faer gains from threads.
+const PARALLEL_FROM: usize = 256;
+
+/// The parts of faer's jobs wait for each other, which those of the caller's pool may not. So it
+/// has threads of its own, which start on first use and sleep between calls.
+fn in_parallel(threads: Threads, rows: usize, job: &mut (dyn FnMut(Par) -> bool + Send)) -> bool {
+    static POOL: OnceLock<Option<ThreadPool>> = OnceLock::new();
+    let start = || {
+        let builder = ThreadPoolBuilder::new().num_threads(threads.count);
+        builder.thread_name(|i| format!("jounce-faer-{i}")).build().ok()
+    };
+    let is_shared = threads.count > 1 && rows >= PARALLEL_FROM;
+    match is_shared.then(|| POOL.get_or_init(start).as_ref()).flatten() {
+        Some(pool) => pool.install(|| job(Par::rayon(threads.count))),
+        None => job(Par::Seq),
+    }
+}
+
+/// `size` is the largest part in the lower triangle.
+pub(super) fn eigh<T: Number>(
+    a: MatRef<T>,
+    size: f64,
+    result: MatMut<T>,
+    room: &mut Room,
+    threads: Threads,
+) -> bool {
+    let (n, last, magnitude) = (a.nrows(), result.nrows() - 1, magnitude::<T>(size));
+    let (mut vectors, mut values) = result.split_at_row_mut(last);
+    let wanted = if last > 0 { ComputeEigenvectors::Yes } else { ComputeEigenvectors::No };
+    let converged = in_parallel(threads, n, &mut |par| {
+        let library = self_adjoint_evd_scratch::<T>(n, wanted, par, Default::default());
+        let stack = room.stack(StackReq::all_of(&[needs::<T>(n, n), needs::<T>(last, n), library]));
+        scratch!(work, stack = n, n);
+        scratch!(v, stack = last, n);
+        copy_shrunk(work.as_mut(), a, magnitude);
+        (0..n).for_each(|i| work[(i, i)] = T::of(work[(i, i)].widen().re));
+        let values = values.as_mut().row_mut(0).transpose_mut().as_diagonal_mut();
+        let wanted = (last > 0).then_some(v.as_mut());
+        let outcome =
+            self_adjoint_evd(work.as_ref(), values, wanted, par, stack, Default::default());
+        copy(vectors.as_mut(), v.as_ref());
+        outcome.is_ok()
+    });
+    scale(values.transpose_mut(), magnitude);
+    converged
+}
+
+/// `size` is the largest part in the matrix.
+pub(super) fn svd<T: Number>(
+    a: MatRef<T>,
+    size: f64,
+    result: MatMut<T>,
+    room: &mut Room,
+    threads: Threads,
+) -> bool {
+    let (last, magnitude) = (result.nrows() - 1, magnitude::<T>(size));
+    if result.ncols() == 0 {
+        return true;
+    }
+    let (vectors, mut values) = result.split_at_row_mut(last);
+    let (mut u, mut v) = vectors.split_at_row_mut(last.min(a.nrows()));
+    let converged = if a.nrows() >= a.ncols() {
+        tall_svd(a, magnitude, [u, v, values.as_mut()], room, threads)
+    } else {
+        let parts = [v.as_mut(), u.as_mut(), values.as_mut()];
+        let converged = tall_svd(a.transpose(), magnitude, parts, room, threads);
+        for part in [u, v].into_iter().filter(|_| !T::IS_REAL) {
+            part.row_iter_mut().flat_map(|row| row.iter_mut()).for_each(|x| *x = conj(x));
+        }
+        converged
+    };
+    scale(values.transpose_mut(), magnitude);
+    converged
+}
+
+/// Finds the values over `magnitude`, and the vectors if there are rows for them.
+fn tall_svd<T: Number>(
+    a: MatRef<T>,
+    magnitude: f64,
+    [mut u, mut v, mut values]: [MatMut<T>; 3],
+    room: &mut Room,
+    threads: Threads,
+) -> bool {
+    let ((m, n), vectors) = (a.shape(), u.nrows() > 0);
+    // From 11/6 on, faer would do this with its own QR.
+    if 2 * m > 3 * n {
+        let (mut q, mut r) = (Mat::zeros(m, if vectors { n } else { 0 }), Mat::zeros(n, n));
+        let mut turn = Mat::zeros(v.nrows(), n);
+        householder::qr(a, q.as_mut(), r.as_mut(), room, threads);
+        let converged = tall_svd(r.as_ref(), magnitude, [turn.as_mut(), v, values], room, threads);
+        if vectors {
+            threads.multiply(u, plain(q.as_ref()), plain(turn.as_ref()));
+        }
+        return converged;
+    }
+    let wanted = if vectors { ComputeSvdVectors::Thin } else { ComputeSvdVectors::No };
+    in_parallel(threads, n, &mut |par| {
+        let library = svd::svd_scratch::<T>(m, n, wanted, wanted, par, Default::default());
+        let [work, left, right] = [m, u.nrows(), v.nrows()].map(|rows| needs::<T>(rows, n));
+        let stack = room.stack(StackReq::all_of(&[work, left, right, library]));
+        scratch!(work, stack = m, n);
+        scratch!(left, stack = u.nrows(), n);
+        scratch!(right, stack = v.nrows(), n);
+        copy_shrunk(work.as_mut(), a, magnitude);
+        let values = values.as_mut().row_mut(0).transpose_mut().as_diagonal_mut();
+        let [l, r] = [left.as_mut(), right.as_mut()].map(|side| vectors.then_some(side));
+        let outcome = svd::svd(work.as_ref(), values, l, r, par, stack, Default::default());
+        copy(u.as_mut(), left.as_ref());
+        copy(v.as_mut(), right.as_ref());
+        outcome.is_ok()
+    })
+}
+
+/// faer squares elements, which must neither overflow nor vanish.
+fn copy_shrunk<T: Number>(mut to: MatMut<T>, from: MatRef<T>, magnitude: f64) {
+    copy(to.as_mut(), from);
+    scale(to, 1.0 / magnitude);
+}
+
+fn scale<T: Number>(mut a: MatMut<T>, factor: f64) {
+    let factor = T::Part::of(factor);
+    for j in 0..a.ncols() {
+        column_mut(a.as_mut(), j).iter_mut().for_each(|x| *x = mul_real(x, &factor));
+    }
+}
