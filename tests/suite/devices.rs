@@ -257,3 +257,15 @@ fn a_graph_has_text_for_both_targets() -> Result<()> {
     assert!(error.starts_with("emit: "), "{error}");
     Ok(())
 }
+
+#[test]
+fn factorisations_on_the_host_are_counted() {
+    on_each_gpu(|gpu| {
+        let (a, before) = (array([[4.0f32, 0.0], [0.0, 16.0]]).to(&gpu), stats().host_steps);
+        assert_on(&jounce::linalg::cholesky(&a), gpu, &[2.0, 0.0, 0.0, 4.0]);
+        assert_eq!(stats().host_steps, before);
+        assert_on(&jounce::linalg::inv(&a), gpu, &[0.25, 0.0, 0.0, 0.0625]);
+        assert_eq!(stats().host_steps, before + 1);
+        Ok(())
+    });
+}
