@@ -134,14 +134,14 @@ fn the_first_failed_matrix_is_named() {
     let inputs = [changed(&a, spoil), random(DType::F32, &[2, 3, 4, 2])];
     for op in ["cholesky a", "solve_lower a b", "solve_upper a b", "solve a f b"] {
         let body = format!("f = lu a\ny = {op}\nreturn y");
-        let error = run(&parse(&inputs, &body), &inputs).err().expect(op);
+        let error = run(&parse(&inputs, &body), &inputs).expect_err(op);
         assert!(error.cause.contains("batch index [1, 1]"), "{error}");
         check(&inputs, &body);
     }
     // Only the last pivot, which is in a later block, shows this one to be indefinite.
     let a = dominant(DType::F64, &[2], 34);
     let inputs = [changed(&a, |i, x| if i == 2 * 34 * 34 - 1 { 1e-3.into() } else { x })];
-    let error = run(&parse(&inputs, "l = cholesky a\nreturn l"), &inputs).err().unwrap();
+    let error = run(&parse(&inputs, "l = cholesky a\nreturn l"), &inputs).unwrap_err();
     assert_eq!(error.cause, "the matrix at batch index [1] is not positive definite");
 }
 

@@ -81,6 +81,6 @@ impl Div for Element<'_> {
         // Scaling keeps the square of the divisor in range.
         let scale = divisor.re.op(LaneOp::Abs, &[]).max(im.op(LaneOp::Abs, &[]));
         let divisor = divisor.map(|part| part / scale);
-        (self * divisor.conj()).map(|part| part / divisor.norm() / scale)
+        self.mul(divisor.conj()).map(|part| part / divisor.norm() / scale)
     }
 }
