@@ -94,6 +94,16 @@ fn determinant_derivatives_hold_at_singular_matrices() -> Result<()> {
 }
 
 #[test]
+fn a_determinant_keeps_its_digits_when_two_pivots_have_a_subnormal_product() {
+    let (small, large) = (1e-161, 1e161);
+    let pivots = array([[small, small, large], [small, large, small], [large, small, small]]);
+    let a = identity(3) * pivots.expand_dims(1);
+    assert_close(&linalg::det(&a), &array([small; 3]), 1e-12);
+    let slopes = grad(|a: &Array| linalg::det(a).sum(..))(&a);
+    assert_close(&slopes, &(identity(3) * pivots.lt(1).expand_dims(1)), 1e-12);
+}
+
+#[test]
 fn the_full_decomposition_has_square_orthonormal_factors() -> Result<()> {
     let full = |a: &Array| {
         let Svd { u, s, vh } = linalg::svd_full(a);

@@ -98,9 +98,12 @@ pub(crate) fn definition(op: Linalg, a: &Type, lu: &Type) -> Graph {
         let phases = pivots / sizes.with(1.0, sizes.is_zero()).cast(a.dtype());
         // Adding zero leaves no negative one.
         let sign = phases.total(Prod) * parity + parity.full(0.0);
-        // A product of many pivots may leave the range of floats on its way.
+        // A product of pivots may overflow on its way, or lose digits as a subnormal and grow
+        // again. No partial product is less than that of the small pivots.
         let product = pivots.total(Prod) * parity;
-        let (fits, root) = (is_normal(product), (log * log.full(0.5)).unary(Unary::Exp));
+        let least = sizes.with(1.0, sizes.full(1.0).lt(sizes)).total(Prod);
+        let fits = is_normal(product) & is_normal(least);
+        let root = (log * log.full(0.5)).unary(Unary::Exp);
         let det = [fits.select(product, sign.scaled(root)), root.with(1.0, fits)];
         match op {
             Det => fits.select(product, sign.scaled(root).scaled(root)),
