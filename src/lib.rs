@@ -11,6 +11,8 @@ pub mod fft;
 mod graph;
 mod hybridize;
 mod immediate;
+#[cfg(feature = "import")]
+pub mod import;
 mod inspect;
 pub mod linalg;
 mod nans;

@@ -1,0 +1,99 @@
+//! Models from other frameworks, as [`Graph`]s that run, differentiate and save like any other.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::{Array, Error, Graph, Outputs, Result, Shape, ToShape};
+
+/// An imported model.
+#[derive(Clone, Debug)]
+pub struct Model {
+    /// What the model computes. Each weight is an input of it, so it has a gradient.
+    pub graph: Graph,
+    /// The trained value of each weight, by the name of its input.
+    pub weights: BTreeMap<String, Array>,
+}
+
+impl Model {
+    /// Keeps the weights that `graph` uses.
+    fn new(graph: Graph, mut weights: BTreeMap<String, Array>) -> Self {
+        let weights = graph.inputs().iter().filter_map(|name| weights.remove_entry(name)).collect();
+        Self { graph, weights }
+    }
+
+    /// The names of the inputs that are not weights.
+    pub fn inputs(&self) -> impl Iterator<Item = &str> {
+        let names = self.graph.inputs().iter().map(String::as_str);
+        names.filter(|&name| !self.weights.contains_key(name))
+    }
+
+    /// `inputs` and the weights: all that [`Graph::run`] needs, for the graph or a gradient of it.
+    pub fn with_weights<'a>(
+        &'a self,
+        inputs: impl IntoIterator<Item = (&'a str, &'a Array)>,
+    ) -> impl Iterator<Item = (&'a str, &'a Array)> {
+        inputs.into_iter().chain(self.weights.iter().map(|(name, array)| (name.as_str(), array)))
+    }
+
+    /// Computes the outputs from these inputs and the weights.
+    #[track_caller]
+    pub fn run<'a>(
+        &'a self,
+        inputs: impl IntoIterator<Item = (&'a str, &'a Array)>,
+    ) -> Result<Outputs> {
+        self.graph.run(self.with_weights(inputs))
+    }
+}
+
+/// What a model's file leaves open about its inputs.
+///
+/// ```
+/// # use jounce::prelude::*;
+/// let options = jounce::import::Options::default()
+///     .shape("image", dims!["batch", 3, 224, 224])
+///     .value("axes", array([2i64, 3]));
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    shapes: BTreeMap<String, Shape>,
+    values: BTreeMap<String, Array>,
+}
+
+impl Options {
+    /// Gives an input's shape, in numbers or names.
+    pub fn shape(mut self, input: impl Into<String>, shape: impl ToShape) -> Self {
+        self.shapes.insert(input.into(), shape.to_shape());
+        self
+    }
+
+    /// Fixes an input's value, so that it is a constant of the graph and no longer an input.
+    /// An input that decides a shape or an axis needs this.
+    pub fn value(mut self, input: impl Into<String>, value: Array) -> Self {
+        self.values.insert(input.into(), value);
+        self
+    }
+
+    /// Refuses a setting for anything but these inputs, as it is probably a misspelling.
+    fn check_names(&self, inputs: &[&str]) -> Result<()> {
+        let mut names = self.shapes.keys().chain(self.values.keys());
+        match names.find(|name| !inputs.contains(&name.as_str())) {
+            Some(name) => Err(error(format!("there is no input {name:?} in {inputs:?}"))),
+            None => Ok(()),
+        }
+    }
+}
+
+/// An error of importing.
+fn error(cause: impl Into<String>) -> Error {
+    Error::new("import", cause)
+}
+
+/// Fails with all of a model's unsupported operators at once, if it has any. An entry is the
+/// operator's name, followed by the form in brackets if only that is unsupported.
+fn refuse_unsupported(operators: impl IntoIterator<Item = String>) -> Result<()> {
+    let operators = Vec::from_iter(BTreeSet::from_iter(operators));
+    match operators.len() {
+        0 => Ok(()),
+        1 => Err(error(format!("unsupported operator: {}", operators[0]))),
+        _ => Err(error(format!("unsupported operators: {}", operators.join(", ")))),
+    }
+}
