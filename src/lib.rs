@@ -56,7 +56,7 @@ pub use transforms::{
 pub use transforms::{grad, jvp, value_and_grad, vjp};
 pub use transforms::{grad_with_aux, value_and_grad_with_aux};
 pub use transforms::{hessian, hvp, jacobian, laplacian};
-pub use tree::Tree;
+pub use tree::{Frozen, Label, Labeller, Tree};
 
 /// Everything that a typical program needs: `use jounce::prelude::*;`.
 pub mod prelude {

@@ -1,5 +1,7 @@
 //! Nested collections of arrays, which transforms take and return.
 
+mod labels;
+
 use std::collections::{BTreeMap, HashMap};
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::marker::PhantomData;
@@ -10,6 +12,8 @@ use smallvec::SmallVec;
 
 use crate::array::{Array, caller};
 use crate::cache::Key;
+
+pub use labels::{Frozen, Label, Labeller};
 
 /// A value that holds arrays, its leaves, in a fixed order: an [`Array`], or a tuple, `Vec`,
 /// array, `Option`, `Box` or map of trees, or a type with `#[derive(Tree)]`.
@@ -41,6 +45,32 @@ pub trait Tree: Clone {
     ///
     /// What is written is compared in full, so values that differ must write different things.
     fn describe(&self, structure: &mut impl Hasher);
+
+    /// Passes each part of this value to [`Labeller::field`], in the order of [`Self::visit`].
+    ///
+    /// By default the leaves are numbered, and none is [`Frozen`].
+    fn label_leaves(&self, labeller: &mut Labeller) {
+        leaves(self).into_iter().enumerate().for_each(|(i, leaf)| labeller.field(i, leaf));
+    }
+
+    /// The name of each leaf, as in PyTorch's `state_dict`, and whether it is [`Frozen`].
+    ///
+    /// A name joins fields, positions and keys with dots. `Option`, `Box`, `Frozen`, an enum's
+    /// variant and a lone unnamed field add nothing to it.
+    ///
+    /// ```
+    /// # use jounce::prelude::*;
+    /// #[derive(Clone, Tree)]
+    /// struct Net {
+    ///     layers: Vec<(Array, Option<Array>)>,
+    /// }
+    ///
+    /// let net = Net { layers: vec![(ones([2, 2]), Some(zeros([2])))] };
+    /// assert_eq!(net.labels()[1].name, "layers.0.1");
+    /// ```
+    fn labels(&self) -> Vec<Label> {
+        Labeller::collect(self)
+    }
 
     /// The leaves, in order.
     fn leaves(&self) -> Vec<&Array> {
@@ -109,6 +139,10 @@ impl Tree for Array {
     }
 
     fn describe(&self, _: &mut impl Hasher) {}
+
+    fn label_leaves(&self, labeller: &mut Labeller) {
+        labeller.leaf();
+    }
 }
 
 /// Implements [`Tree`] for types without arrays, each described by a hashable form of its value.
@@ -151,10 +185,14 @@ impl<T: Tree> Tree for Box<T> {
     fn describe(&self, structure: &mut impl Hasher) {
         T::describe(self, structure);
     }
+
+    fn label_leaves(&self, labeller: &mut Labeller) {
+        T::label_leaves(self, labeller);
+    }
 }
 
 macro_rules! sequence_trees {
-    ($([$($generics:tt)*] $sequence:ty),*) => {
+    ($([$($generics:tt)*] $sequence:ty: $label:ident),*) => {
         $(impl<T: Tree, $($generics)*> Tree for $sequence {
             fn visit<'a>(&'a self, visit: &mut impl FnMut(&'a Array)) {
                 self.iter().for_each(|item| item.visit(visit));
@@ -168,10 +206,22 @@ macro_rules! sequence_trees {
                 structure.write_usize(self.iter().len());
                 self.iter().for_each(|item| item.describe(structure));
             }
+
+            fn label_leaves(&self, labeller: &mut Labeller) {
+                $label(self.iter(), labeller);
+            }
         })*
     };
 }
-sequence_trees!([] Vec<T>, [] Option<T>, [const N: usize] [T; N]);
+sequence_trees!([] Vec<T>: numbered, [] Option<T>: unnamed, [const N: usize] [T; N]: numbered);
+
+fn numbered<'a>(items: impl Iterator<Item = &'a (impl Tree + 'a)>, labeller: &mut Labeller) {
+    items.enumerate().for_each(|(i, item)| labeller.field(i, item));
+}
+
+fn unnamed<'a>(items: impl Iterator<Item = &'a (impl Tree + 'a)>, labeller: &mut Labeller) {
+    items.for_each(|item| item.label_leaves(labeller));
+}
 
 /// Leaves are in the order of their keys, so that it does not depend on the hasher.
 macro_rules! map_trees {
@@ -191,6 +241,10 @@ macro_rules! map_trees {
                     key.hash(structure);
                     item.describe(structure);
                 }
+            }
+
+            fn label_leaves(&self, labeller: &mut Labeller) {
+                sorted(self).for_each(|(key, item)| labeller.field(labels::spell(key), item));
             }
         })*
     };
@@ -224,6 +278,14 @@ macro_rules! tuple_trees {
                 let ($first, $($rest),*) = self;
                 $first.describe(structure);
                 $($rest.describe(structure);)*
+            }
+
+            fn label_leaves(&self, labeller: &mut Labeller) {
+                let ($first, $($rest),*) = self;
+                let position = 0;
+                labeller.field(position, $first);
+                $(let position = position + 1;
+                labeller.field(position, $rest);)*
             }
         }
         tuple_trees!($($Rest $rest),*);
