@@ -16,6 +16,7 @@ pub mod import;
 mod inspect;
 pub mod linalg;
 mod nans;
+pub mod nn;
 mod ops;
 mod placement;
 mod print;

@@ -96,7 +96,7 @@ impl Array {
     }
 
     /// Both operands as arrays of one dtype.
-    pub(super) fn promoted_with(&self, other: impl Operand) -> Result<[Self; 2]> {
+    pub(crate) fn promoted_with(&self, other: impl Operand) -> Result<[Self; 2]> {
         let dtype = promote([self.arg(), other.arg()])?;
         Ok([self.astype(dtype), other.arg().cast(dtype)?.into_owned()])
     }

@@ -182,7 +182,7 @@ impl Array {
     }
 
     /// Permutes, with no node where nothing changes.
-    pub(super) fn permuted(&self, order: &[usize]) -> Result<Self> {
+    pub(crate) fn permuted(&self, order: &[usize]) -> Result<Self> {
         let unchanged = order.iter().copied().eq(0..self.ty()?.rank());
         Ok(if unchanged { self.clone() } else { Self::apply(Op::Permute(order.into()), &[self]) })
     }

@@ -127,7 +127,7 @@ impl Array {
     /// The entries `start + i * step` of an axis, for `i` in `0..len`. Nothing is clamped.
     ///
     /// The start is an operand, so that a window that moves does not compile again at each place.
-    pub(super) fn entries(&self, axis: usize, start: &Dim, len: &Dim, step: i64) -> Self {
+    pub(crate) fn entries(&self, axis: usize, start: &Dim, len: &Dim, step: i64) -> Self {
         let start = Self::full((), start, DType::I64);
         Self::apply(Op::Slice { axis, len: len.clone(), step }, &[self, &start])
     }

@@ -1,0 +1,123 @@
+//! Maxima, sums and means over windows.
+
+use jounce_ir::{DType, Dim, Kind, Result, Scalar, Shape};
+
+use super::window::{Window, per_axis};
+use crate::array::{Array, named};
+use crate::ops::{ensure, inexact};
+use crate::{concatenate, keep, select};
+
+/// The greatest entry of each window of `[batch, channels, ..]`, or NaN if it has one.
+///
+/// The gradient goes to the first of equal maxima. The stride is 1 unless `window` sets it.
+///
+/// ```
+/// # use jounce::{nn, prelude::*};
+/// let halved = nn::max_pool(&array([[[1, 5, 4, 2]]]), &[2], &nn::Window::new().stride([2]));
+/// assert_eq!(halved.to_string(), "[[[5 4]]]");
+/// ```
+#[track_caller]
+pub fn max_pool(x: &Array, size: &[usize], window: &Window) -> Array {
+    named("max_pool", || {
+        let dtype = x.ty()?.dtype;
+        ensure!(!dtype.is_complex(), "complex numbers have no maximum");
+        let lowest = Array::constant(Scalar::lowest(dtype), Shape::of(&[]));
+        // `maximum` would share the gradient between equal entries.
+        pool(x, size, window, &lowest, |best, next| {
+            select(next.gt(&best).logical_or(next.isnan()), next, best)
+        })
+    })
+}
+
+/// The sum of each window of `[batch, channels, ..]`. The stride is 1 unless `window` sets it.
+///
+/// ```
+/// # use jounce::{nn, prelude::*};
+/// let sums = nn::sum_pool(&array([[[1, 5, 4]]]), &[2], &nn::Window::new());
+/// assert_eq!(sums.to_string(), "[[[6 9]]]");
+/// ```
+#[track_caller]
+pub fn sum_pool(x: &Array, size: &[usize], window: &Window) -> Array {
+    named("sum_pool", || {
+        let dtype = x.ty()?.dtype;
+        ensure!(dtype != DType::Bool, "takes numbers, not bool");
+        Ok(sums(x, size, window)?.astype(dtype))
+    })
+}
+
+/// The mean of each window of `[batch, channels, ..]`, in which padding counts as zeros. The stride
+/// is 1 unless `window` sets it.
+///
+/// ```
+/// # use jounce::{nn, prelude::*};
+/// let means = nn::avg_pool(&array([[[2.0, 6.0]]]), &[2], &nn::Window::new().padding([1]));
+/// assert_eq!(means.to_string(), "[[[1. 4. 3.]]]");
+/// ```
+#[track_caller]
+pub fn avg_pool(x: &Array, size: &[usize], window: &Window) -> Array {
+    named("avg_pool", || {
+        let ty = x.ty()?;
+        let count: f64 = window.slides(&ty.shape, size)?.iter().map(|s| s.size as f64).product();
+        let dtype = inexact(ty.dtype);
+        Ok((sums(&x.astype(dtype), size, window)? / count).astype(dtype))
+    })
+}
+
+/// The means of `[batch, channels, ..]` over windows that give it the spatial size `out`.
+///
+/// Window `i` of `m` on an axis of length `n` runs from `⌊in/m⌋` up to `⌈(i + 1)n/m⌉`.
+///
+/// ```
+/// # use jounce::{nn, prelude::*};
+/// assert_eq!(nn::adaptive_avg_pool(&array([[[1.0, 3.0, 7.0]]]), &[2]).to_string(), "[[[2. 5.]]]");
+/// ```
+#[track_caller]
+pub fn adaptive_avg_pool(x: &Array, out: &[usize]) -> Array {
+    named("adaptive_avg_pool", || {
+        let ty = x.ty()?;
+        let axes = Window::new().slides(&ty.shape, out)?.len();
+        let out = per_axis("size", out, axes, 1)?;
+        if out.iter().all(|&count| count == 1) {
+            return Ok(x.mean(keep((2..2 + axes).collect::<Vec<_>>())));
+        }
+        (2..).zip(out).try_fold(x.clone(), |x, (axis, count)| means_along(&x, axis, count))
+    })
+}
+
+fn means_along(x: &Array, axis: usize, count: usize) -> Result<Array> {
+    let shape = &x.ty()?.shape;
+    let (len, parts) = (&shape[axis], Dim::from(count));
+    if let Some(len) = len.fixed().filter(|len| len.is_multiple_of(count)) {
+        let mut split = shape.to_vec();
+        split.splice(axis..=axis, [parts, Dim::from(len / count)]);
+        return Ok(x.reshape(split).mean(axis + 1));
+    }
+    let mean = |i: usize| {
+        let start = (len * &Dim::from(i)).floor_div(&parts);
+        let stop = (&(len * &Dim::from(i + 1)) + &Dim::from(count - 1)).floor_div(&parts);
+        x.entries(axis, &start, &(&stop - &start), 1).mean(keep(axis))
+    };
+    Ok(concatenate((0..count).map(mean), axis))
+}
+
+/// The sums of the windows, in `f32` for half floats.
+fn sums(x: &Array, size: &[usize], window: &Window) -> Result<Array> {
+    let dtype = x.ty()?.dtype;
+    let dtype = if dtype.kind() == Kind::Float && dtype.size() < 4 { DType::F32 } else { dtype };
+    pool(&x.astype(dtype), size, window, &Array::zeros((), dtype), |sum, next| sum + next)
+}
+
+/// Folds each window one axis at a time. Starting with the last keeps the row-major order.
+fn pool(
+    x: &Array,
+    size: &[usize],
+    window: &Window,
+    fill: &Array,
+    combine: fn(Array, Array) -> Array,
+) -> Result<Array> {
+    let slides = window.slides(&x.ty()?.shape, size)?;
+    slides.iter().enumerate().try_rfold(x.clone(), |x, (axis, slide)| {
+        let taps = slide.taps(&x, axis + 2, fill)?;
+        Ok(taps.into_iter().reduce(combine).expect("a window has an entry"))
+    })
+}
