@@ -18,6 +18,7 @@ pub mod linalg;
 mod nans;
 pub mod nn;
 mod ops;
+pub mod optim;
 mod placement;
 mod print;
 mod record;
@@ -63,6 +64,7 @@ pub use tree::{Frozen, Label, Labeller, Tree};
 pub mod prelude {
     pub use crate::fft;
     pub use crate::ops::functions::*;
+    pub use crate::optim::{self, Optimiser};
     pub use crate::{Array, DType, Device, Graph, Result, Tree, dims, eval, s, var};
     pub use crate::{Complex32, Complex64, bf16, f16, hybridize, hybridize_mut};
     pub use crate::{Storage, add_n, linalg, random, sparse};

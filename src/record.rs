@@ -116,7 +116,7 @@ impl Array {
         })
     }
 
-    fn leaf(&self, gradient: Option<Storage>) -> Result<Self> {
+    pub(crate) fn leaf(&self, gradient: Option<Storage>) -> Result<Self> {
         let ty = self.ty()?;
         if !ty.dtype.is_differentiable() {
             return Err(Error::new("with_grad", format!("{ty} has no gradient; cast it first")));

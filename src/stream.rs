@@ -9,7 +9,8 @@ use std::hash::{BuildHasher, RandomState};
 use jounce_ir::{Error, Model, Result};
 use jounce_kernels::Buffer;
 
-use crate::array::{Array, Node, Source};
+use crate::array::{Array, Node, Source, caller, named};
+use crate::ops::ensure;
 use crate::trace::{Trace, next_serial};
 
 thread_local! {
@@ -62,6 +63,39 @@ pub fn seed(seed: u64) {
     move_to(Position { key: seed, counter: 0 });
 }
 
+/// Where this thread's stream stands, as a `u32[4]` that can be saved and given to [`restore`].
+///
+/// ```
+/// # use jounce::prelude::*;
+/// let state = random::state();
+/// let first = random::uniform(3).to_vec::<f32>()?;
+/// random::restore(&state)?;
+/// assert_eq!(random::uniform(3).to_vec::<f32>()?, first);
+/// # Ok::<(), jounce::Error>(())
+/// ```
+#[track_caller]
+pub fn state() -> Array {
+    named("random::state", || {
+        require_untraced()?;
+        Ok(take(0)?.state)
+    })
+}
+
+/// Makes this thread's draws go on from where [`state`] was called, in any thread or process.
+#[track_caller]
+pub fn restore(state: &Array) -> Result<()> {
+    let origin = caller("random::restore");
+    let position = require_untraced().and_then(|()| Position::read(state));
+    position.map(move_to).map_err(|error| error.at(origin))
+}
+
+/// A traced function runs once, and its program could neither report nor move the stream.
+fn require_untraced() -> Result<()> {
+    let is_traced = STREAM.with_borrow(|stream| stream.traced.is_some());
+    ensure!(!is_traced, "a traced function has no stream of its own; call this outside it");
+    Ok(())
+}
+
 fn move_to(position: Position) {
     STREAM.with_borrow_mut(|stream| stream.position = Some(position));
 }
@@ -98,6 +132,14 @@ pub(crate) fn advance(count: u32) -> Array {
 }
 
 impl Position {
+    fn read(state: &Array) -> Result<Self> {
+        let (have, want) = (state.ty()?, Model::counter_type());
+        ensure!(*have == want, "the state is {have}, but random::state gives {want}");
+        let words = state.as_slice::<u32>()?;
+        let join = |at: usize| u64::from(words[at]) << 32 | u64::from(words[at + 1]);
+        Ok(Self { key: join(0), counter: join(2) })
+    }
+
     fn take(&mut self, count: u32) -> [u32; 4] {
         // Generated code adds to the lower word alone, so the counters must share the upper one.
         if (self.counter as u32).checked_add(count.saturating_sub(1)).is_none() {

@@ -12,6 +12,7 @@ mod graphs;
 mod hybridize;
 mod linalg;
 mod ops;
+mod optim;
 mod profile;
 mod random;
 mod recovery;

@@ -20,7 +20,7 @@ use super::operand::{Arg, Operand};
 use super::promote::{default_of, inexact, promote};
 use super::sizes::{ToDim, ToShape};
 use crate::array::{Array, named};
-pub use crate::stream::seed;
+pub use crate::stream::{restore, seed, state};
 pub(crate) use bits::fork;
 use bits::{Draw, digits};
 
