@@ -9,11 +9,13 @@ mod check;
 mod eager;
 pub mod fft;
 mod graph;
+pub mod hub;
 mod hybridize;
 mod immediate;
 #[cfg(feature = "import")]
 pub mod import;
 mod inspect;
+pub mod io;
 pub mod linalg;
 mod nans;
 pub mod nn;

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use crate::Array;
 use crate::shared::Replicate;
-use crate::tree::{Leaves, Tree};
+use crate::tree::{Labeller, Leaves, Tree};
 
 type Arrays = SmallVec<[Array; 4]>;
 
@@ -154,6 +154,10 @@ impl Tree for Outputs {
 
     fn describe(&self, structure: &mut impl Hasher) {
         self.names.0.names.describe(structure);
+    }
+
+    fn label_leaves(&self, labeller: &mut Labeller) {
+        self.iter().for_each(|(name, array)| labeller.field(name, array));
     }
 }
 

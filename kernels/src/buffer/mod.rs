@@ -51,6 +51,27 @@ impl Buffer {
         Ok(buffer)
     }
 
+    /// A new buffer on the host, which `fill` writes in order, one piece at a time. A piece is
+    /// small enough to stay in cache, and ends between two elements of any dtype.
+    pub fn from_pieces<E: From<Error>>(
+        len: usize,
+        mut fill: impl FnMut(&mut [u8]) -> Result<(), E>,
+    ) -> Result<Self, E> {
+        const PIECE: usize = 256 << 10;
+        let buffer = Self::uninit(len)?;
+        for start in (0..len).step_by(PIECE) {
+            let size = PIECE.min(len - start);
+            // SAFETY: the piece is in the buffer, which nothing else can see yet, and its bytes
+            // are initialised before they are borrowed.
+            fill(unsafe {
+                let first = buffer.as_ptr().add(start);
+                first.write_bytes(0, size);
+                std::slice::from_raw_parts_mut(first, size)
+            })?;
+        }
+        Ok(buffer)
+    }
+
     /// The buffer of a sparse array. Parts that lie elsewhere are copied to the first one's device.
     pub fn from_parts(mut parts: Vec<Self>) -> Result<Self> {
         let device = parts.first().map_or(Device::CPU, Self::device);
