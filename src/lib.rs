@@ -69,7 +69,7 @@ pub mod prelude {
     pub use crate::optim::{self, Optimiser};
     pub use crate::{Array, DType, Device, Graph, Result, Tree, dims, eval, s, var};
     pub use crate::{Complex32, Complex64, bf16, f16, hybridize, hybridize_mut};
-    pub use crate::{Storage, add_n, linalg, random, sparse};
+    pub use crate::{Storage, add_n, linalg, nn, random, sparse};
     pub use crate::{check_grads, derivatives, grad, gradients, jvp, record, value_and_grad, vjp};
     pub use crate::{checkpoint, custom_jvp, custom_vjp};
     pub use crate::{cond, iterate, scan, scan_reverse, while_loop};

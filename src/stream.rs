@@ -23,6 +23,8 @@ struct Stream {
     position: Option<Position>,
     /// In a traced function, its hidden parameter and how many counters it has taken.
     traced: Option<Counter>,
+    /// Whether draws keep their values from one run of a graph to the next.
+    is_once: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -102,7 +104,7 @@ fn move_to(position: Position) {
 
 /// Takes `count` counters in a row, and returns the first.
 pub(crate) fn take(count: u32) -> Result<Counter> {
-    STREAM.with_borrow_mut(|Stream { position, traced }| {
+    STREAM.with_borrow_mut(|Stream { position, traced, is_once }| {
         if let (None, Some(next)) = (&position, traced.as_mut()) {
             let first = next.clone();
             next.offset = add_draws(next.offset, count)?;
@@ -113,12 +115,21 @@ pub(crate) fn take(count: u32) -> Result<Counter> {
         let mut node = Node::new(Model::counter_type(), Source::Data);
         node.value = Buffer::from_slice(&words)?.into();
         // After a seed inside a traced function, no graph may draw anew.
-        if traced.is_none() && count > 0 {
+        if traced.is_none() && count > 0 && !*is_once {
             node.source = Source::Counter { serial: next_serial(), count };
             node.lineage.draws = true;
         }
         Ok(Counter { state: Array::new(node), offset: 0 })
     })
+}
+
+/// Makes draws that are constants of a graph even if they follow its first `var`.
+pub(crate) fn once<T>(draw: impl FnOnce() -> T) -> T {
+    let set = |is_once| STREAM.with_borrow_mut(|s| std::mem::replace(&mut s.is_once, is_once));
+    let outer = set(true);
+    let drawn = draw();
+    set(outer);
+    drawn
 }
 
 /// The sum of two numbers of draws, which must fit in one word.
@@ -170,10 +181,10 @@ impl Draws {
         let argument = Array::filled(&Model::counter_type(), 0.0);
         let state = trace.stand_in(&argument);
         let traced = Some(Counter { state: state.clone(), offset: 0 });
-        let _restore = Restore(STREAM.replace(Stream { position: None, traced }));
+        let _restore = Restore(STREAM.replace(Stream { traced, ..Stream::default() }));
         let y = f(trace);
 
-        let Stream { position: end, traced } = STREAM.take();
+        let Stream { position: end, traced, .. } = STREAM.take();
         let count = traced.map_or(0, |next| next.offset);
         if count == 0 && end.is_none() {
             return (y, None);

@@ -121,7 +121,7 @@ impl Array {
     }
 
     /// The array, as `f32` if its floats have 16 bits.
-    pub(super) fn unhalved(&self) -> Result<Self> {
+    pub(crate) fn unhalved(&self) -> Result<Self> {
         Ok(if self.ty()?.dtype.is_half() { self.astype(DType::F32) } else { self.clone() })
     }
 
