@@ -98,6 +98,9 @@ mod manual {
     #[doc = include_str!("../docs/linalg.md")]
     struct LinearAlgebra;
 
+    #[doc = include_str!("../docs/nn.md")]
+    struct NeuralNetworks;
+
     #[doc = include_str!("../docs/vmap.md")]
     struct Vmap;
 

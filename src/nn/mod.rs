@@ -11,8 +11,10 @@ mod convolution;
 mod dropout;
 pub mod init;
 mod linear;
+pub mod loss;
 mod norms;
 mod pooling;
+mod recurrent;
 mod window;
 
 pub use activations::*;
@@ -24,4 +26,5 @@ pub use linear::{Embedding, Linear, linear};
 pub use norms::{BatchNorm, GroupNorm, LayerNorm, RmsNorm};
 pub use norms::{batch_moments, batch_norm, group_norm, layer_norm, rms_norm};
 pub use pooling::{adaptive_avg_pool, avg_pool, max_pool, sum_pool};
+pub use recurrent::{Direction, Gru, Lstm, RecurrentCell, gru, lstm};
 pub use window::{Window, windows};

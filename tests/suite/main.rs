@@ -11,6 +11,7 @@ mod fft;
 mod graphs;
 mod hybridize;
 mod linalg;
+mod nn;
 mod ops;
 mod optim;
 mod profile;

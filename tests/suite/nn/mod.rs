@@ -1,0 +1,5 @@
+//! Layers, activations, losses and initialisers.
+
+mod errors;
+mod layers;
+mod pytorch;
