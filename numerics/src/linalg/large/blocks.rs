@@ -50,10 +50,12 @@ pub(super) fn pitch<T>(rows: usize) -> usize {
     (rows.div_ceil(line) | 1) * line
 }
 
+#[inline(always)]
 pub(super) fn column<T>(a: MatRef<'_, T>, j: usize) -> &[T] {
     a.col(j).try_as_col_major().expect("columns are contiguous").as_slice()
 }
 
+#[inline(always)]
 pub(super) fn column_mut<T>(a: MatMut<'_, T>, j: usize) -> &mut [T] {
     a.col_mut(j).try_as_col_major_mut().expect("columns are contiguous").as_slice_mut()
 }
@@ -117,8 +119,10 @@ pub(super) fn copy<T: Number>(mut to: MatMut<T>, from: MatRef<T>) {
     let whole = m - m % STRIP;
     for i in (0..whole).step_by(STRIP) {
         let rows: [&[T]; STRIP] = std::array::from_fn(|k| &column(from.transpose(), i + k)[..n]);
-        for j in 0..n {
-            column_mut(to.as_mut(), j)[i..i + STRIP].copy_from_slice(&rows.map(|row| row[j]));
+        let strip = to.as_mut().subrows_mut(i, STRIP).try_as_col_major_mut();
+        for (j, cells) in (0..n).zip(strip.expect("columns are contiguous").col_iter_mut()) {
+            let cells = &mut cells.as_slice_mut()[..STRIP];
+            cells.iter_mut().zip(&rows).for_each(|(cell, row)| *cell = row[j]);
         }
     }
     to.get_mut(whole.., ..).copy_from(from.get(whole.., ..));

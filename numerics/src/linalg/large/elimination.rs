@@ -127,8 +127,8 @@ fn factor_column<T: Number>(mut panel: MatMut<T>, k: usize) -> usize {
             (pivot, largest) = (i, abs1(x));
         }
     }
-    for j in 0..panel.ncols() {
-        column_mut(panel.as_mut(), j).swap(k, pivot);
+    if pivot != k {
+        (0..panel.ncols()).for_each(|j| column_mut(panel.as_mut(), j).swap(k, pivot));
     }
     let (done, mut rest) = panel.split_at_col_mut(k + 1);
     let (head, factors) = column_mut(done, k).split_at_mut(k + 1);

@@ -54,11 +54,11 @@ pub(super) fn substitute<V: Lanes>(
 }
 
 #[inline(always)]
-pub(super) fn lu<V: Lanes>(a: &Grid<V>, lu: &mut Grid<V>) {
+pub(super) fn lu<V: Lanes>(a: &mut Grid<V>, lu: &mut Grid<V>) {
     let (m, n) = (a.rows, a.columns);
     for i in 0..m {
-        for j in 0..n {
-            lu[(i, j)] = a[(i, j)];
+        for (to, from) in lu.row(i).iter_mut().zip(a.row(i)) {
+            *to = *from;
         }
         lu[(i, n)] = lu[(i, n)].like(i as f64);
     }
@@ -72,17 +72,19 @@ pub(super) fn lu<V: Lanes>(a: &Grid<V>, lu: &mut Grid<V>) {
         }
         for i in k + 1..m {
             let chosen = row.equals(row.splat(i as f64));
-            for j in 0..n + 1 {
-                lu.swap(chosen, (k, j), (i, j));
+            let [top, other] = lu.two_rows(k, i);
+            for (x, y) in top.iter_mut().zip(other) {
+                (*x, *y) = (V::select(chosen, *y, *x), V::select(chosen, *x, *y));
             }
         }
         // Below a pivot of zero there are only zeros.
         let pivot = V::select(largest.equals(row.splat(0.0)), lu[(k, k)].like(1.0), lu[(k, k)]);
         for i in k + 1..m {
-            let factor = lu[(i, k)] / pivot;
-            lu[(i, k)] = factor;
-            for j in k + 1..n {
-                lu[(i, j)] = lu[(i, j)] - factor * lu[(k, j)];
+            let [top, other] = lu.two_rows(k, i);
+            let factor = other[k] / pivot;
+            other[k] = factor;
+            for (x, &above) in other[k + 1..n].iter_mut().zip(&top[k + 1..n]) {
+                *x = *x - factor * above;
             }
         }
     }

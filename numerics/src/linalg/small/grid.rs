@@ -5,6 +5,9 @@ use std::ops::{Index, IndexMut};
 use super::lanes::{Lanes, Mask, Reals};
 use crate::linalg::Stack;
 
+/// Those of the widest vector.
+const MAX_LANES: usize = 16;
+
 pub(super) struct Grid<'a, V> {
     pub cells: &'a mut [V],
     pub rows: usize,
@@ -30,20 +33,49 @@ impl<'a, V: Lanes> Grid<'a, V> {
     #[inline(always)]
     pub fn load(&mut self, stack: Stack<V::Number>, count: usize) {
         let Stack { elements, strides: [next, down, across] } = stack;
+        if self.cells.is_empty() {
+            return;
+        }
+        // With one length for all, a place is checked once and not for each lane.
+        let span = (self.rows - 1) * down + (self.columns - 1) * across + 1;
+        let mut matrices = [&elements[..span]; MAX_LANES];
+        for (lane, matrix) in matrices[..V::COUNT].iter_mut().enumerate() {
+            *matrix = &elements[lane.min(count - 1) * next..][..span];
+        }
         for i in 0..self.rows {
-            for j in 0..self.columns {
-                let (cell, place) = (&mut self[(i, j)], i * down + j * across);
-                for lane in 0..V::COUNT {
-                    cell.set(lane, elements[lane.min(count - 1) * next + place]);
+            for (j, cell) in self.row(i).iter_mut().enumerate() {
+                for (lane, matrix) in matrices[..V::COUNT].iter().enumerate() {
+                    cell.set(lane, matrix[i * down + j * across]);
                 }
             }
         }
     }
 
+    #[inline(always)]
+    pub fn row(&mut self, i: usize) -> &mut [V] {
+        &mut self.cells[i * self.columns..][..self.columns]
+    }
+
+    /// Row `i`, and a later one.
+    #[inline(always)]
+    pub fn two_rows(&mut self, i: usize, later: usize) -> [&mut [V]; 2] {
+        let (head, tail) = self.cells.split_at_mut(later * self.columns);
+        [&mut head[i * self.columns..][..self.columns], &mut tail[..self.columns]]
+    }
+
     /// Writes as many matrices as fit.
     #[inline(always)]
     pub fn store(&self, results: &mut [V::Number]) {
-        for (lane, result) in (0..V::COUNT).zip(results.chunks_mut(self.cells.len().max(1))) {
+        let len = self.cells.len();
+        if let Some(all) = results.get_mut(..V::COUNT * len) {
+            for (place, cell) in self.cells.iter().enumerate() {
+                for lane in 0..V::COUNT {
+                    all[lane * len + place] = cell.get(lane);
+                }
+            }
+            return;
+        }
+        for (lane, result) in results.chunks_mut(len).enumerate() {
             for (x, cell) in result.iter_mut().zip(&*self.cells) {
                 *x = cell.get(lane);
             }
@@ -59,18 +91,12 @@ impl<'a, V: Lanes> Grid<'a, V> {
         }
     }
 
-    /// Exchanges two cells in the chosen lanes.
-    #[inline(always)]
-    pub fn swap(&mut self, mask: Mask<V>, a: (usize, usize), b: (usize, usize)) {
-        let (x, y) = (self[a], self[b]);
-        self[a] = V::select(mask, y, x);
-        self[b] = V::select(mask, x, y);
-    }
-
+    /// Exchanges two columns in the chosen lanes.
     #[inline(always)]
     pub fn swap_columns(&mut self, mask: Mask<V>, p: usize, q: usize) {
         for i in 0..self.rows {
-            self.swap(mask, (i, p), (i, q));
+            let (x, y) = (self[(i, p)], self[(i, q)]);
+            (self[(i, p)], self[(i, q)]) = (V::select(mask, y, x), V::select(mask, x, y));
         }
     }
 

@@ -106,8 +106,8 @@ fn clean<V: Lanes>(problem: &Problem, a: &mut Grid<V>, zero: V::Real) -> (Mask<V
         if matches!(problem.task, Task::Cholesky | Task::Eigh { .. }) {
             a[(i, i)] = V::real(a[(i, i)].re());
         }
-        for j in problem.reads(i) {
-            taint = taint + a[(i, j)].taint();
+        for cell in &a.row(i)[problem.reads(i)] {
+            taint = taint + cell.taint();
         }
     }
     let finite = taint.equals(zero);
