@@ -1,6 +1,6 @@
 //! Eigenvalues and singular values, by faer. Both return whether they converge.
 
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::OnceLock;
 
 use faer::dyn_stack::StackReq;
 use faer::linalg::evd::{ComputeEigenvectors, self_adjoint_evd, self_adjoint_evd_scratch};
@@ -19,19 +19,14 @@ const PARALLEL_FROM: usize = 256;
 /// The parts of faer's jobs wait for each other, which those of the caller's pool may not. So it
 /// has threads of its own, which start on first use and sleep between calls.
 fn in_parallel(threads: Threads, rows: usize, job: &mut (dyn FnMut(Par) -> bool + Send)) -> bool {
-    static POOL: OnceLock<Option<Mutex<ThreadPool>>> = OnceLock::new();
+    static POOL: OnceLock<Option<ThreadPool>> = OnceLock::new();
     let start = || {
         let builder = ThreadPoolBuilder::new().num_threads(threads.count);
-        builder.thread_name(|i| format!("jounce-faer-{i}")).build().ok().map(Mutex::new)
+        builder.thread_name(|i| format!("jounce-faer-{i}")).build().ok()
     };
     let is_shared = threads.count > 1 && rows >= PARALLEL_FROM;
     match is_shared.then(|| POOL.get_or_init(start).as_ref()).flatten() {
-        Some(pool) => {
-            // faer forks for each column. `with_lock` keeps every worker at hand for that, so
-            // callers take turns.
-            let pool = pool.lock().unwrap_or_else(PoisonError::into_inner);
-            pool.install(|| spindle::with_lock(threads.count, || job(Par::rayon(threads.count))))
-        }
+        Some(pool) => pool.install(|| job(Par::rayon(threads.count))),
         None => job(Par::Seq),
     }
 }
