@@ -128,7 +128,7 @@ impl Graph {
         Ok(Shapes(values.map(|(name, &v)| (name.clone(), sized(ir.ty(v)))).collect()))
     }
 
-    /// The PTX or WGSL of all the graph's kernels, for inputs of these shapes. It needs no device.
+    /// The code of all the graph's kernels, for inputs of these shapes. It needs no device.
     ///
     /// ```
     /// # use jounce::prelude::*;

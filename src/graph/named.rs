@@ -4,7 +4,7 @@ use std::hash::Hasher;
 use std::ops::{Deref, Index};
 use std::sync::Arc;
 
-use jounce_ir::{Error, Result, Shape, Storage, Type};
+use jounce_ir::{DType, Error, Result, Shape, Storage, Type};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -175,6 +175,11 @@ impl Shapes {
     /// The shape of an input or output, with names left where the given shapes do not settle them.
     pub fn dims(&self, name: &str) -> Result<&Shape> {
         Ok(&self.ty(name)?.shape)
+    }
+
+    /// The dtype of an input or output.
+    pub fn dtype(&self, name: &str) -> Result<DType> {
+        Ok(self.ty(name)?.dtype)
     }
 
     /// The storage of an input or output, which no shape can change.

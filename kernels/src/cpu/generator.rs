@@ -1,12 +1,12 @@
 //! The choice of code generator, and the cache of compiled kernels.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::num::NonZero;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use jounce_ir::{Control, Result};
 use lru::LruCache;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::code::Code;
 use super::vector::Function;
@@ -79,12 +79,19 @@ impl Generator {
         schedule: impl FnOnce(usize) -> Option<(Function, usize)>,
     ) -> Result<Option<Arc<Compiled>>> {
         let key = (self, source);
-        if let Some(compiled) = cache().get(&key) {
+        if LISTING.with_borrow(Option::is_none)
+            && let Some(compiled) = cache().get(&key)
+        {
             return Ok(Some(compiled.clone()));
         }
         let Some((function, scratch)) = schedule(self.isa().map_or(16, Isa::bytes)) else {
             return Ok(None);
         };
+        LISTING.with_borrow_mut(|listing| {
+            listing
+                .as_mut()
+                .map_or(Ok(()), |texts| cranelift::text(&function).map(|t| texts.push(t)))
+        })?;
         let bytes = match self.isa() {
             Some(isa) => wide::compile(&function, isa)?,
             None => cranelift::compile(&function)?,
@@ -122,7 +129,20 @@ fn cache() -> MutexGuard<'static, Cache> {
     CACHE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-thread_local!(static COMPILED: Cell<u64> = const { Cell::new(0) });
+thread_local! {
+    static COMPILED: Cell<u64> = const { Cell::new(0) };
+    /// The CLIF of each function that has been compiled, while [`list_clif`] is at work.
+    static LISTING: RefCell<Option<Vec<String>>> = const { RefCell::new(None) };
+}
+
+/// The CLIF of each distinct function that `work` compiles, whether or not it is in the cache.
+pub(crate) fn list_clif<T>(work: impl FnOnce() -> Result<T>) -> Result<String> {
+    LISTING.set(Some(Vec::new()));
+    let (done, texts) = (work(), LISTING.take().unwrap_or_default());
+    let mut seen = FxHashSet::default();
+    let distinct = texts.iter().filter(|&text| seen.insert(text)).enumerate();
+    done.map(|_| distinct.map(|(i, text)| format!("; kernel {i}\n{text}\n")).collect())
+}
 
 /// The number of kernels that this thread has compiled.
 pub fn kernels_compiled() -> u64 {

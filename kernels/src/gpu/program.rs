@@ -21,29 +21,21 @@ use crate::{ptx, stages, wgsl};
 /// Commands that share a place cannot run side by side, which small ones gain much from.
 const REUSE_FROM: usize = 32 << 20;
 
-/// A language for GPU code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Target {
-    /// PTX, for NVIDIA cards from `sm_80` on.
-    Ptx,
-    /// WGSL, within the default limits of WebGPU.
-    Wgsl,
+/// The PTX of a graph, for any card that is supported.
+pub fn ptx_text(source: &Graph) -> Result<String> {
+    let stages = lower_stages(source, &ptx::portable_limits(), "PTX")?.into_iter();
+    Ok(ptx::text(&stages.flat_map(|stage| stage.commands).collect::<Vec<_>>()))
 }
 
-/// The source text of all the kernels of a graph, at typical counts of entries if it has sparse
-/// values. It needs no device.
-pub fn emit(source: &Graph, target: Target) -> Result<String> {
-    let graphs = stages::samples(source)?;
-    let (limits, device) = match target {
-        Target::Ptx => (ptx::portable_limits(), "PTX"),
-        Target::Wgsl => (wgsl::portable_limits(), "WGSL"),
-    };
-    let lower = |graph| Ok(Lowered::of_graph(graph, &limits, device)?.0);
-    let stages = graphs.into_iter().map(lower).collect::<Result<Vec<_>>>()?.into_iter();
-    match target {
-        Target::Ptx => Ok(ptx::text(&stages.flat_map(|stage| stage.commands).collect::<Vec<_>>())),
-        Target::Wgsl => stages.map(|stage| wgsl::text(&stage.commands, &stage.places)).collect(),
-    }
+/// The WGSL of a graph, within the default limits of WebGPU.
+pub fn wgsl_text(source: &Graph) -> Result<String> {
+    let stages = lower_stages(source, &wgsl::portable_limits(), "WGSL")?.into_iter();
+    stages.map(|stage| wgsl::text(&stage.commands, &stage.places)).collect()
+}
+
+fn lower_stages(source: &Graph, limits: &Limits, device: &str) -> Result<Vec<Lowered>> {
+    let lower = |graph| Ok(Lowered::of_graph(graph, limits, device)?.0);
+    stages::samples(source)?.into_iter().map(lower).collect()
 }
 
 /// Rewrites a simplified graph into what a device computes, and returns the checks that it needs.

@@ -28,9 +28,18 @@ pub const BYTES: usize = 16;
 
 /// Compiles a function for this CPU. The code can be loaded at any address of this process.
 pub fn compile(function: &Function) -> Result<Vec<u8>> {
+    compile_for(function, host()?)
+}
+
+/// A function in Cranelift's text form, CLIF.
+pub fn text(function: &Function) -> Result<String> {
+    Ok(translate::translate(function, host()?).to_string())
+}
+
+fn host() -> Result<&'static dyn TargetIsa> {
     static HOST: LazyLock<Result<OwnedTargetIsa>> =
         LazyLock::new(|| configure(cranelift_native::builder().map_err(failure)?));
-    compile_for(function, HOST.as_deref().map_err(Error::clone)?)
+    HOST.as_deref().map_err(Error::clone)
 }
 
 fn configure(target: isa::Builder) -> Result<OwnedTargetIsa> {
