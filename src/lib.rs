@@ -86,6 +86,9 @@ mod manual {
     #[doc = include_str!("../README.md")]
     struct Readme;
 
+    #[doc = include_str!("../docs/files.md")]
+    struct Files;
+
     #[doc = include_str!("../docs/front-ends.md")]
     struct FrontEnds;
 

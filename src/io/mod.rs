@@ -35,7 +35,7 @@ use jounce_kernels::{Buffer, Device};
 
 pub use npy::{load_npy, save_npy};
 pub use npz::{load_npz, save_npz};
-pub use trees::{load, load_into, load_part, save};
+pub use trees::{load, load_into, load_part, metadata, save};
 
 use crate::array::{Array, caller};
 use crate::{Tree, eager};

@@ -103,6 +103,7 @@ pub(super) struct Reader {
     /// Where the tensors' offsets count from.
     start: u64,
     tensors: BTreeMap<String, TensorInfo>,
+    pub(super) metadata: BTreeMap<String, String>,
     /// The arrays that the metadata gives a type.
     special: BTreeMap<String, Type>,
 }
@@ -111,14 +112,18 @@ impl Reader {
     pub(super) fn open(path: &Path) -> Result<Self, Fault> {
         let (mut input, len) = open(path)?;
         let (mut entries, start) = read_header(&mut input, len)?;
-        let special = special_types(&entries.remove(METADATA).unwrap_or_default())?;
+        let metadata: Option<_> =
+            serde_json::from_value(entries.remove(METADATA).unwrap_or_default())
+                .or_else(|error| fail(format!("the metadata is invalid: {error}")))?;
+        let metadata = metadata.unwrap_or_default();
+        let special = special_types(&metadata)?;
         let parse = |(name, entry): (String, Value)| match serde_json::from_value(entry) {
             Ok(info) => Ok((name, info)),
             Err(error) => Err(Fault(error.to_string()).in_tensor(&name)),
         };
         let tensors = entries.into_iter().map(parse).collect::<Result<_, _>>()?;
         check_offsets(&tensors, len - start)?;
-        Ok(Self { input, start, tensors, special })
+        Ok(Self { input, start, tensors, metadata, special })
     }
 
     /// The names of the arrays.
@@ -209,14 +214,14 @@ fn check_offsets(tensors: &BTreeMap<String, TensorInfo>, len: u64) -> Result<(),
     }
 }
 
-fn special_types(metadata: &Value) -> Result<BTreeMap<String, Type>, Fault> {
+fn special_types(metadata: &BTreeMap<String, String>) -> Result<BTreeMap<String, Type>, Fault> {
     if let Some(version) = metadata.get(VERSION_KEY).filter(|&version| version != VERSION) {
         return fail(format!(
             "format version {version} needs a newer jounce; this reads {VERSION}"
         ));
     }
     let mut types = BTreeMap::new();
-    for (key, text) in metadata.as_object().into_iter().flatten() {
+    for (key, text) in metadata {
         let Some(name) = key.strip_prefix(TYPE_KEY) else { continue };
         let invalid = || Fault(format!("the metadata has the invalid type {text}")).in_tensor(name);
         types.insert(name.to_owned(), parse_type(text).ok_or_else(invalid)?);
@@ -224,8 +229,8 @@ fn special_types(metadata: &Value) -> Result<BTreeMap<String, Type>, Fault> {
     Ok(types)
 }
 
-fn parse_type(text: &Value) -> Option<Type> {
-    let fields: Value = serde_json::from_str(text.as_str()?).ok()?;
+fn parse_type(text: &str) -> Option<Type> {
+    let fields: Value = serde_json::from_str(text).ok()?;
     let dtype = DType::from_name(fields["dtype"].as_str()?)?;
     let sizes: Vec<usize> = serde_json::from_value(fields["shape"].clone()).ok()?;
     let storage = Storage::from_name(fields["storage"].as_str()?)?;

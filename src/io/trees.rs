@@ -29,6 +29,13 @@ pub fn load(path: impl AsRef<Path>) -> Result<BTreeMap<String, Array>> {
     on_file("load", caller("load"), path, || read_all(path))
 }
 
+/// The notes in the header of a safetensors file, such as `format` or `jounce.version`.
+#[track_caller]
+pub fn metadata(path: impl AsRef<Path>) -> Result<BTreeMap<String, String>> {
+    let path = path.as_ref();
+    on_file("metadata", caller("metadata"), path, || Ok(Reader::open(path)?.metadata))
+}
+
 /// Gives each leaf of a tree the value of the tensor with its [name](Tree::labels). A leaf keeps
 /// its device, and its mark from [`with_grad`](Array::with_grad).
 ///

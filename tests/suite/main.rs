@@ -8,6 +8,7 @@ mod complex;
 mod devices;
 mod eager;
 mod fft;
+mod files;
 mod graphs;
 mod hybridize;
 mod linalg;
