@@ -1,0 +1,186 @@
+//! The `jounce` command: imports, runs, differentiates and inspects stored graphs.
+
+mod arguments;
+mod bench;
+mod inputs;
+mod stored;
+
+use std::io::{self, ErrorKind, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use jounce::{Device, Target};
+
+use arguments::ShapeArgs;
+use inputs::InputArgs;
+use stored::Stored;
+
+/// Imports, runs, differentiates and inspects array graphs.
+///
+/// A graph is NAME.json, and its weights lie beside it as NAME.safetensors.
+#[derive(Parser)]
+#[command(name = "jounce", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Compute a graph's outputs
+    Run(Run),
+    /// Write the graph of the gradient of an output's sum; it has an output X_grad for each X
+    Grad(Grad),
+    /// Print the code of a graph's kernels
+    Emit(Emit),
+    /// Time a graph, or some built-in cases
+    Bench(bench::Bench),
+    /// List the devices that --device takes
+    Devices,
+}
+
+fn main() -> ExitCode {
+    let done = match Cli::parse().command {
+        Command::Run(run) => run.execute(),
+        Command::Grad(grad) => grad.execute(),
+        Command::Emit(emit) => emit.execute(),
+        Command::Bench(bench) => bench.execute(),
+        Command::Devices => list_devices(),
+    };
+    match done {
+        Ok(()) | Err(Failure::NoReader) => ExitCode::SUCCESS,
+        Err(Failure::Message(message)) => {
+            let _ = writeln!(io::stderr(), "error: {message}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Why the command stops early.
+enum Failure {
+    Message(String),
+    /// What read the output has had enough, as `head` does.
+    NoReader,
+}
+
+type Result<T = (), E = Failure> = std::result::Result<T, E>;
+
+impl From<String> for Failure {
+    fn from(message: String) -> Self {
+        Self::Message(message)
+    }
+}
+
+/// The op and the line are those of this program, and would mean nothing to its user.
+impl From<jounce::Error> for Failure {
+    fn from(error: jounce::Error) -> Self {
+        Self::Message(error.cause)
+    }
+}
+
+/// Like `print!`, which would panic if the output were closed.
+fn print(text: &str) -> Result {
+    let mut output = io::stdout().lock();
+    output.write_all(text.as_bytes()).and_then(|()| output.flush()).map_err(|error| {
+        match error.kind() {
+            ErrorKind::BrokenPipe => Failure::NoReader,
+            _ => format!("cannot write the output: {error}").into(),
+        }
+    })
+}
+
+#[derive(Args)]
+struct Run {
+    #[arg(value_name = "NAME.json")]
+    graph: PathBuf,
+    #[command(flatten)]
+    inputs: InputArgs,
+    /// Where the outputs go: npz, safetensors, or npy if there is just one
+    #[arg(short, long, value_name = "OUT.npz")]
+    output: PathBuf,
+}
+
+impl Run {
+    fn execute(self) -> Result {
+        let stored = Stored::read(&self.graph)?;
+        let sources: Vec<_> = stored.files().into_iter().chain(self.inputs.files()).collect();
+        stored::refuse_to_overwrite(&self.output, &sources)?;
+        let inputs = self.inputs.read(&stored)?;
+        inputs::require_all(&stored.graph, &inputs)?;
+        let outputs = inputs::run(&stored.graph, &self.inputs.place(inputs)?)?;
+
+        let arrays: Vec<_> = outputs.iter().map(|(_, array)| array).collect();
+        match (self.output.extension().and_then(|end| end.to_str()), &arrays[..]) {
+            (Some("safetensors"), _) => jounce::io::save(&self.output, &outputs)?,
+            (Some("npy"), [only]) => jounce::io::save_npy(&self.output, only)?,
+            (Some("npy"), _) => {
+                let names = stored.graph.outputs();
+                return Err(
+                    format!("an npy file cannot hold the outputs {names:?}; use npz").into()
+                );
+            }
+            _ => jounce::io::save_npz(&self.output, &outputs)?,
+        }
+        Ok(())
+    }
+}
+
+#[derive(Args)]
+struct Grad {
+    #[arg(value_name = "NAME.json")]
+    graph: PathBuf,
+    /// The output to differentiate
+    #[arg(long, value_name = "OUTPUT")]
+    of: String,
+    /// The inputs or weights to differentiate with respect to
+    #[arg(long, value_name = "INPUT", num_args = 1.., required = true)]
+    wrt: Vec<String>,
+    /// Where the new graph goes; the weights are copied beside it
+    #[arg(short, long, value_name = "NEW.json")]
+    output: PathBuf,
+}
+
+impl Grad {
+    fn execute(self) -> Result {
+        let stored = Stored::read(&self.graph)?;
+        let gradient = stored.graph.gradient(&self.of, self.wrt.iter().map(String::as_str))?;
+        stored::write(&self.output, &gradient, &stored.weights, &stored.files())
+    }
+}
+
+#[derive(Args)]
+struct Emit {
+    #[arg(value_name = "NAME.json")]
+    graph: PathBuf,
+    /// The language
+    #[arg(long)]
+    target: Language,
+    #[command(flatten)]
+    shapes: ShapeArgs,
+}
+
+#[derive(Clone, ValueEnum)]
+enum Language {
+    Clif,
+    Ptx,
+    Wgsl,
+}
+
+impl Emit {
+    fn execute(self) -> Result {
+        let stored = Stored::read(&self.graph)?;
+        let target = match self.target {
+            Language::Clif => Target::Clif,
+            Language::Ptx => Target::Ptx,
+            Language::Wgsl => Target::Wgsl,
+        };
+        let shapes = self.shapes.of_every_input(&stored.graph, &stored.weights)?;
+        print(&stored.graph.emit(target, shapes)?)
+    }
+}
+
+fn list_devices() -> Result {
+    let lines = Device::list().into_iter().map(|(name, model)| format!("{name:8}{model}\n"));
+    print(&lines.collect::<String>())
+}
