@@ -81,10 +81,28 @@ impl Graph {
     /// of its first variable. Earlier ones, and those that have been read, are constants.
     #[track_caller]
     pub fn new<N: Into<String>>(outputs: impl IntoIterator<Item = (N, Array)>) -> Result<Self> {
+        Self::with_inputs(&[], outputs)
+    }
+
+    /// Like [`Self::new`], but these variables are inputs even if no output depends on their
+    /// values. Such an input may still settle a named dimension.
+    ///
+    /// ```
+    /// # use jounce::prelude::*;
+    /// let x = var("x", dims!["n"], DType::F32);
+    /// let graph = Graph::with_inputs(&[x.clone()], [("y", ones_like(&x))])?;
+    /// assert_eq!(graph.run([("x", &zeros(2))])?["y"].to_vec::<f32>()?, [1.0, 1.0]);
+    /// # Ok::<(), jounce::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn with_inputs<N: Into<String>>(
+        variables: &[Array],
+        outputs: impl IntoIterator<Item = (N, Array)>,
+    ) -> Result<Self> {
         let origin = caller("Graph::new");
         let (names, arrays): (Vec<_>, Vec<_>) =
             outputs.into_iter().map(|(name, array)| (name.into(), array)).unzip();
-        var::lift(&arrays)
+        var::lift(variables, &arrays)
             .and_then(|lifted| Self::from_parts(lifted, names))
             .map_err(|error| error.at(origin))
     }

@@ -64,8 +64,12 @@ pub(super) struct Lifted {
     pub(super) device: Option<Device>,
 }
 
-/// The graph of `outputs`. Variables with one name are one input.
-pub(super) fn lift(outputs: &[Array]) -> Result<Lifted> {
+/// The graph of `outputs`, with `kept` among its inputs. Variables with one name are one input.
+pub(super) fn lift(kept: &[Array], outputs: &[Array]) -> Result<Lifted> {
+    kept.iter().try_for_each(Array::check)?;
+    if let Some(other) = kept.iter().find(|array| variable(array).is_none()) {
+        return Err(Error::new("graph", format!("the input ({}) is not a var", other.0.ty)));
+    }
     let varies = |node: &Node| node.lineage.symbolic || node.is_drawing();
     let is_input =
         |node: &Node| matches!(node.source, Source::Variable { .. }) || node.is_computed();
@@ -74,7 +78,7 @@ pub(super) fn lift(outputs: &[Array]) -> Result<Lifted> {
     let outputs: Vec<_> = outputs.iter().collect();
     let Region { graph, operands: inputs, placement } = close(&[], &outputs, varies, is_input)?;
 
-    let mut variables: Vec<_> = inputs.iter().filter_map(variable).collect();
+    let mut variables: Vec<_> = inputs.iter().chain(kept).filter_map(variable).collect();
     variables.sort_by_key(|&(serial, ..)| serial);
     let (mut builder, mut values, mut names) = (Builder::default(), BTreeMap::new(), Vec::new());
     for (_, name, ty) in variables {
