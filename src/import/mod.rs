@@ -1,6 +1,10 @@
 //! Models from other frameworks, as [`Graph`]s that run, differentiate and save like any other.
 
+mod onnx;
+
 use std::collections::{BTreeMap, BTreeSet};
+
+pub use onnx::onnx;
 
 use crate::{Array, Error, Graph, Outputs, Result, Shape, ToShape};
 

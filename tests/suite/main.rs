@@ -11,6 +11,7 @@ mod fft;
 mod files;
 mod graphs;
 mod hybridize;
+mod import;
 mod linalg;
 mod nn;
 mod ops;

@@ -1,0 +1,3 @@
+//! Models from other frameworks.
+
+mod onnx;
