@@ -1,9 +1,9 @@
 //! The checks that layers share. Each is stricter than broadcasting, which would hide a mistake.
 
-use jounce_ir::{DType, Dim, Kind, Result, Shape};
+use jounce_ir::{DType, Dim, Kind, Op, Result, Shape};
 
-use crate::Array;
-use crate::ops::{differ, ensure, inexact, refusal};
+use crate::ops::{as_indices, differ, ensure, inexact, refusal};
+use crate::{Array, Operand, arange, concatenate};
 
 /// Whether two lengths that must be equal are not, or would broadcast, as a name does against 1.
 pub(super) fn conflict(a: &Dim, b: &Dim) -> bool {
@@ -48,4 +48,13 @@ pub(super) fn in_reals(x: &Array, f: impl FnOnce(&Array) -> Result<Array>) -> Re
 pub(super) fn require_fraction(role: &str, value: f64) -> Result<()> {
     ensure!((0.0..=1.0).contains(&value), "the {role} {value} is not in [0, 1]");
     Ok(())
+}
+
+/// Indices into `len` entries, which fail when they are read if one is negative. A lookup would
+/// count that from the end, so that a marker such as -1 would mean the last. A slice refuses it.
+pub(super) fn never_negative(indices: &Array, len: &Dim) -> Result<Array> {
+    let indices = as_indices(indices.arg())?;
+    let least = concatenate([indices.flatten(), Array::zeros(1, DType::I64)], 0).min(..);
+    let slice = Op::Slice { axis: 0, len: len.minimum(&Dim::int(1)), step: 1 };
+    Ok(indices + Array::apply(slice, &[&arange(len), &least]).sum(..))
 }

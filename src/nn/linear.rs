@@ -2,7 +2,7 @@
 
 use std::slice;
 
-use super::checks::{axes_of, require_shape};
+use super::checks::{axes_of, never_negative, require_shape};
 use super::init;
 use crate::Tree;
 use crate::array::{Array, named};
@@ -84,12 +84,13 @@ impl Embedding {
         Self { weight: init::normal([entries, features], 1.0) }
     }
 
-    /// Maps integers of any shape to their vectors, along a new last axis.
+    /// Maps integers of any shape to their vectors, along a new last axis. One outside
+    /// `0..entries` is an error that comes out of the read.
     #[track_caller]
     pub fn forward(&self, indices: &Array) -> Array {
         named("Embedding", || {
-            axes_of::<2>("weight", &self.weight, "[entries, features]")?;
-            Ok(self.weight.embedding(indices))
+            let [entries, _] = axes_of("weight", &self.weight, "[entries, features]")?;
+            Ok(self.weight.embedding(never_negative(indices, entries)?))
         })
     }
 }

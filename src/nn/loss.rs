@@ -3,12 +3,12 @@
 //!
 //! A target never broadcasts. Classes lie along the last axis.
 
-use jounce_ir::{DType, Dim, Kind, Op, Result};
+use jounce_ir::{Kind, Result};
 
-use super::checks::{in_reals, require_fraction, require_shape};
+use super::checks::{in_reals, never_negative, require_fraction, require_shape};
 use crate::array::{Array, named};
-use crate::ops::{as_indices, ensure, promoted};
-use crate::{Operand, arange, concatenate, select};
+use crate::ops::{ensure, promoted};
+use crate::select;
 
 /// The squared error of each element.
 ///
@@ -122,7 +122,7 @@ pub fn nll(log_probs: &Array, labels: &Array) -> Array {
         ensure!(shape.rank() > 0, "the prediction is 0-d, but must be [.., classes]");
         let (examples, classes) = (&shape[..shape.rank() - 1], &shape[shape.rank() - 1]);
         require_shape(&format!("array of labels for {shape}"), labels, examples)?;
-        Ok(-log_probs.pick(never_negative(&as_indices(labels.arg())?, classes), -1))
+        Ok(-log_probs.pick(never_negative(labels, classes)?, -1))
     })
 }
 
@@ -156,12 +156,4 @@ fn compared(
 /// `p * x`, where what cannot happen costs nothing even if its cost is infinite.
 fn weighted(p: &Array, x: &Array) -> Array {
     p * select(p.eq(0.0) & x.isinf(), 0.0, x)
-}
-
-/// The labels, which fail when they are read if one is negative. A lookup would count that from
-/// the end, so that a marker such as -1 would train the last class. A slice refuses it.
-fn never_negative(labels: &Array, classes: &Dim) -> Array {
-    let least = concatenate([labels.flatten(), Array::zeros(1, DType::I64)], 0).min(..);
-    let first = Op::Slice { axis: 0, len: Dim::int(1), step: 1 };
-    labels + Array::apply(first, &[&arange(classes), &least]).reshape(())
 }

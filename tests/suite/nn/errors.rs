@@ -24,6 +24,7 @@ fn layers_name_themselves_and_the_shapes() {
         nn::Linear::new(3, 2).forward(&x),
         nn::linear(&x, &ones([2, 4]), Some(&ones(1))),
         nn::Embedding::new(3, 2).forward(&x),
+        nn::Embedding::new(3, 2).forward(&array(-1)),
         nn::LayerNorm::new(1).forward(&x),
         nn::RmsNorm::new([1, 2, 5, 4]).forward(&x),
         nn::GroupNorm::new(2, 5).forward(&x),
@@ -47,6 +48,7 @@ fn layers_name_themselves_and_the_shapes() {
         Linear: the input has the shape [2, 5, 4], but the weight [2, 3] needs a last axis of 3
         linear: the bias has the shape [1], but must have the shape [2]
         Embedding: the indices are f32, not integers
+        Embedding: index -1 is out of range for an axis of length 3
         LayerNorm: the weight for the input [2, 5, 4] has the shape [1], but must have the shape [4]
         RmsNorm: cannot normalise the last 4 axes of the input [2, 5, 4]
         GroupNorm: the 5 channels of the input [2, 5, 4] do not divide into 2 groups
@@ -81,6 +83,7 @@ fn losses_never_broadcast_or_wrap() {
         loss::smoothed_cross_entropy(&logits, &logits, -0.1),
         loss::cross_entropy(&logits, &array([0, 3])),
         loss::cross_entropy(&logits, &array([0, -1])),
+        vmap(|(x, label): &(Array, Array)| loss::nll(x, label))(&(logits.clone(), array([0, -1]))),
         slope(array([3, 0])),
         slope(array([-1, 0])),
     ];
@@ -93,6 +96,7 @@ fn losses_never_broadcast_or_wrap() {
         smoothed_cross_entropy: the smoothing -0.1 is not in [0, 1]
         cross_entropy: index 3 is out of range for an axis of length 3
         cross_entropy: index -1 is out of range for an axis of length 3
+        nll: index -1 is out of range for an axis of length 3
         cross_entropy: index 3 is out of range for an axis of length 3
         cross_entropy: index -1 is out of range for an axis of length 3
     "#]].assert_eq(&messages(&refused));

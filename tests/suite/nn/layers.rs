@@ -133,3 +133,19 @@ fn orthogonal_weights_are_orthogonal_along_their_shorter_side() -> Result<()> {
     assert!(products.allclose_within(eye(3) * 4.0, 0.0, 1e-5).item::<bool>()?);
     Ok(())
 }
+
+#[test]
+fn no_steps_keys_or_examples_give_empty_results_or_zeros() -> Result<()> {
+    let (none, one) = (ones([0, 2]), ones([1, 2]));
+    let (outputs, state) = nn::Gru::new(2, 2).forward(&none, Some(&one));
+    let masked = nn::Attention::default().mask(&ones([1, 0]));
+    let results = [
+        outputs,
+        state,
+        nn::scaled_dot_product_attention(&one, &none, &none, &masked),
+        nn::LayerNorm::new(2).forward(&none),
+        loss::cross_entropy(&none, &arange(0)),
+    ];
+    assert_eq!(concatenate(results.map(|y| y.flatten()), 0).to_vec::<f32>()?, [1.0, 1.0, 0.0, 0.0]);
+    Ok(())
+}
