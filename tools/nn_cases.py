@@ -44,14 +44,15 @@ def case(f: Callable[..., list[Tensor]], inputs: list[Tensor], *layers: nn.Modul
 
 
 def activations(x: Tensor) -> list[Tensor]:
-    plain = [F.relu, F.relu6, F.selu, F.gelu, F.silu, F.mish, F.sigmoid, F.tanh, F.logsigmoid]
-    plain += [F.softsign, F.hardsigmoid, F.hardswish, F.glu]
+    plain: list[Callable[..., Tensor]] = [F.relu, F.relu6, F.selu, F.gelu, F.silu, F.mish]
+    plain += [F.sigmoid, F.tanh, F.logsigmoid, F.softsign, F.hardsigmoid, F.hardswish, F.glu]
     others = [F.gelu(x, approximate="tanh"), F.softplus(x, threshold=100)]
     return [f(x) for f in plain] + others + [F.leaky_relu(x, 0.2), F.elu(x, 0.5), F.celu(x, 2.0)]
 
 
 def losses(x: Tensor, target: Tensor) -> list[Tensor]:
-    labels, p, none = torch.tensor([2, 0]), target.softmax(-1), {"reduction": "none"}
+    labels, p = torch.tensor([2, 0]), target.softmax(-1)
+    none: dict[str, Any] = {"reduction": "none"}
     return [
         F.mse_loss(x, target, **none),
         F.l1_loss(x, target, **none),

@@ -101,10 +101,8 @@ pub fn batch_norm(
     named("batch_norm", || {
         let channels = Channels::of(x)?;
         let mean = channels.aligned("mean", mean)?;
-        let mut scale = (channels.aligned("variance", variance)? + eps).rsqrt();
-        if let Some(weight) = weight {
-            scale = scale * channels.aligned("weight", weight)?;
-        }
+        let inverse_deviation = (channels.aligned("variance", variance)? + eps).rsqrt();
+        let scale = channels.affine(inverse_deviation, weight, None)?;
         in_reals(x, |x| channels.affine((x - mean) * scale, None, bias))
     })
 }
