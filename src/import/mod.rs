@@ -1,9 +1,11 @@
 //! Models from other frameworks, as [`Graph`]s that run, differentiate and save like any other.
 
+mod mxnet;
 mod onnx;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use mxnet::{mxnet, mxnet_from_bytes};
 pub use onnx::onnx;
 
 use crate::{Array, Error, Graph, Outputs, Result, Shape, ToShape};

@@ -1,3 +1,4 @@
 //! Models from other frameworks.
 
+mod mxnet;
 mod onnx;
