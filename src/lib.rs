@@ -43,7 +43,7 @@ pub use jounce_derive::Tree;
 pub use jounce_ir::{Complex32, Complex64, bf16, f16};
 pub use jounce_ir::{DType, Dim, Element, Error, Origin, Result, Shape, Storage};
 pub use jounce_kernels::profile::{Profile, ProfileRow};
-pub use jounce_kernels::{Device, Dump, Target};
+pub use jounce_kernels::{Device, Dump, Outline, OutlineStep, Producer, Target};
 pub use nans::debug_nans;
 pub use ops::functions::*;
 pub use ops::random;

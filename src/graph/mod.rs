@@ -3,6 +3,7 @@
 mod constants;
 mod executor;
 mod named;
+mod outline;
 mod rename;
 mod var;
 

@@ -53,7 +53,8 @@ fn whole_bytes(step: &Step, arrays: &[usize]) -> usize {
     }
 }
 
-fn describe(step: &Step, whole: usize) -> ProfileRow {
+/// `whole` is the bytes in the arrays that it takes whole.
+pub fn describe(step: &Step, whole: usize) -> ProfileRow {
     match step {
         Step::Kernel(launch) => kernel(launch),
         Step::Routine { op, operands, result, origin } => {

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use jounce_ir::Origin;
 use rustc_hash::FxHashMap;
 
-pub(crate) use label::{Label, whole_plan};
+pub(crate) use label::{Label, describe, whole_plan};
 
 /// The steps that ran during some work. Printing it gives a table.
 #[derive(Clone, Debug, PartialEq, Eq)]
