@@ -3,6 +3,7 @@
 mod arguments;
 mod bench;
 mod inputs;
+mod show;
 mod stored;
 
 use std::io::{self, ErrorKind, Write};
@@ -32,6 +33,8 @@ enum Command {
     Run(Run),
     /// Write the graph of the gradient of an output's sum; it has an output X_grad for each X
     Grad(Grad),
+    /// Show a graph's inputs, outputs and fused kernels, as text or a picture
+    Show(show::Show),
     /// Print the code of a graph's kernels
     Emit(Emit),
     /// Time a graph, or some built-in cases
@@ -44,6 +47,7 @@ fn main() -> ExitCode {
     let done = match Cli::parse().command {
         Command::Run(run) => run.execute(),
         Command::Grad(grad) => grad.execute(),
+        Command::Show(show) => show.execute(),
         Command::Emit(emit) => emit.execute(),
         Command::Bench(bench) => bench.execute(),
         Command::Devices => list_devices(),
