@@ -121,6 +121,39 @@ def gru() -> Any:
     return case(lambda x: list(layer(x)), [sample(1, 3, 3)], layer)
 
 
+def convolutions() -> Any:
+    """Inputs with 1, 2 and 3 spatial axes."""
+    layers = [
+        nn.Conv1d(2, 3, 3, stride=2, dilation=2),
+        nn.ConvTranspose1d(2, 2, 2, stride=3, padding=2, output_padding=1, bias=False),
+        nn.Conv2d(4, 2, (2, 3), stride=(1, 2), padding=(1, 2), groups=2),
+        nn.Conv2d(4, 4, 3, padding=1, groups=4),
+        nn.ConvTranspose2d(4, 2, (3, 2), (2, 1), (1, 0), (1, 1), groups=2, dilation=(1, 2)),
+        nn.Conv3d(1, 2, 2, stride=(1, 1, 2)),
+    ]
+
+    def run(line: Tensor, image: Tensor, volume: Tensor) -> list[Tensor]:
+        inputs = [F.pad(line, (3, 1)), line, image, image, image, volume]
+        return [layer(x) for layer, x in zip(layers, inputs)]
+
+    inputs = [sample(1, 2, 2, 4), sample(2, 2, 4, 2, 3), sample(3, 1, 1, 2, 3, 5)]
+    return case(run, inputs, *layers)
+
+
+def pooling(x: Tensor) -> list[Tensor]:
+    """Rounding makes many maxima equal."""
+    tied = x + ((2 * x).floor() - x).detach()
+    return [
+        F.max_pool2d(tied, 2),
+        F.max_pool2d(tied, 3, stride=2, padding=1),
+        F.max_pool2d(tied, (2, 3), stride=1, dilation=(3, 1)),
+        F.avg_pool2d(x, (3, 2), padding=(1, 0)),
+        F.adaptive_avg_pool2d(x, (2, 3)),
+        F.adaptive_avg_pool2d(x, 1),
+        x.unfold(2, 2, 2).unfold(3, 3, 2),
+    ]
+
+
 POINTS = [-30.0, -5.0, -3.0, -1.25, -0.25, 0.0, 0.5, 3.0, 6.0, 30.0]
 CASES = {
     "activations": case(activations, [torch.tensor(POINTS)]),
@@ -134,6 +167,8 @@ CASES = {
     "multihead": multihead(),
     "lstm": lstm(),
     "gru": gru(),
+    "convolutions": convolutions(),
+    "pooling": case(pooling, [sample(1, 1, 2, 4, 5)]),
 }
 rows = [f'"{name}": {json.dumps(row)}' for name, row in CASES.items()]
 OUTPUT.write_text("{\n" + ",\n".join(rows) + "\n}\n")

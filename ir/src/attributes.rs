@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::{
-    Axes, Binary, Compare, Control, DType, Dim, Entries, Fourier, Graph, Linalg, MAX_RANK, Op,
-    Reduction, Scalar, ScatterMode, Shape, Side, Sparse, Storage, Unary,
+    Axes, Binary, Compare, Control, Conv, DType, Dim, Entries, Fourier, Graph, Linalg, MAX_RANK,
+    Op, Reduction, Role, Scalar, ScatterMode, Shape, Side, Slide, Sparse, Storage, Unary,
 };
 
 /// How deep control nodes may nest, and any regions in text or JSON that is read.
@@ -30,6 +30,7 @@ pub(crate) struct Attributes {
     pub batch: Option<usize>,
     pub len: Option<Dim>,
     pub step: Option<i64>,
+    pub slides: Option<Vec<Slide>>,
     pub reverse: Option<bool>,
     pub storage: Option<Storage>,
     pub bound: Option<usize>,
@@ -57,6 +58,7 @@ impl Attributes {
             Op::Slice { axis, len, step } | Op::Pad { axis, len, step } => {
                 (a.axis, a.len, a.step) = (Some(axis), Some(len), Some(step));
             }
+            Op::Conv(op) => (a.shape, a.slides) = (Some(op.shape.clone()), Some(op.slides.clone())),
             Op::Concat(axis) => a.axis = Some(axis),
             Op::Reduce(_, axes) => a.axes = Some(axes.iter().collect()),
             Op::Recurrence { axis, reverse } => (a.axis, a.reverse) = (Some(axis), Some(reverse)),
@@ -133,6 +135,9 @@ impl Attributes {
             "concat" => Op::Concat(take!(axis)),
             "recurrence" => Op::Recurrence { axis: take!(axis), reverse: take!(reverse) },
             "matmul" => Op::Matmul,
+            _ if let Some(result) = Role::from_name(name) => {
+                Conv { result, shape: take!(shape), slides: take!(slides) }.into()
+            }
             "gather" => Op::Gather { batch: take!(batch) },
             "sort" => Op::Sort,
             "argsort" => Op::Argsort { len: take!(len), reverse: take!(reverse) },

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::{Axes, Dim, Graph, Node, Op, Shape, Value};
+use crate::{Axes, Dim, Graph, Node, Op, Role, Shape, Value};
 
 /// For each axis of the input, the axis of a value that lines up with it, if one does: whatever
 /// lies at index `i` of that axis depends only on what lies at index `i` of the input's.
@@ -58,6 +58,10 @@ pub(crate) fn destination(
         | Op::Recurrence { axis: along, .. } => (axis != *along).then_some(axis),
         Op::Reduce(_, axes) => (!axes.contains(axis)).then(|| axis - axes.below(axis).len()),
         Op::Matmul => (axis != from.rank() - 1 - position).then_some(axis),
+        Op::Conv(op) => {
+            let has_batch = op.result != Role::Weights && op.operands()[position] != Role::Weights;
+            (axis == 0 && has_batch).then_some(0)
+        }
         Op::Linalg(op) => {
             let is_right_side = op.is_solve() && position == node.operands.len() - 1;
             (axis < from.rank() - 2 || is_right_side && axis == from.rank() - 1).then_some(axis)

@@ -46,6 +46,7 @@ macro_rules! require {
 
 // After the macro, which it uses.
 mod control;
+mod conv;
 mod linalg;
 mod sparse;
 
@@ -162,6 +163,7 @@ impl Rules<'_> {
                 return accepted(Binary::Mul.accepts(a.dtype), self.alike(types)?);
             }
             (Op::Matmul, [a, b]) => (a.dtype, self.matmul(a, b)?),
+            (Op::Conv(op), [a, b]) => (a.dtype, self.conv(op, a, b)?),
             (Op::Gather { batch }, [x, indices]) => (x.dtype, self.gather(*batch, x, indices)?),
             (Op::Scatter { batch, mode }, [x, indices, updates]) => {
                 let needed = Type::new(x.dtype, self.gather(*batch, x, indices)?);

@@ -1,6 +1,7 @@
 //! The reference interpreter, which defines what each primitive means. It is plain, not fast.
 
 mod control;
+mod conv;
 mod entries;
 mod fourier;
 mod linalg;
@@ -123,6 +124,7 @@ fn run(op: &Op, args: &[&Tensor], ty: &Type) -> Result<Tensor> {
         Op::Concat(axis) => each(&|index| concat(args, *axis, index)),
         Op::Reduce(reduction, axes) => each(&|index| reduce(*reduction, args[0], *axes, index)),
         Op::Recurrence { axis, reverse } => recurrence(args[0], args[1], *axis, *reverse),
+        Op::Conv(op) => conv::run(op, [args[0], args[1]], ty.dtype, sizes),
         Op::Matmul => each(&|index| matmul(args[0], args[1], index)),
         Op::Gather { batch } => {
             let places = places(op, args[0], args[1], *batch)?;

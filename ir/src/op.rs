@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::{
-    Axes, Control, DType, Dim, Entries, Fourier, Graph, Kind, Linalg, Scalar, Shape, Sparse,
+    Axes, Control, Conv, DType, Dim, Entries, Fourier, Graph, Kind, Linalg, Scalar, Shape, Sparse,
     named_enum,
 };
 
@@ -87,6 +87,8 @@ pub enum Op {
     },
     /// `(a: [B.., M, K], b: [B.., K, N]) -> [B.., M, N]`: matrix products.
     Matmul,
+    /// `(a, b)`: a convolution, or one of its two transposes.
+    Conv(Arc<Conv>),
     /// `(x: [B.., N, R..], indices: [B.., I..]) -> [B.., I.., R..]`: looks entries up along the
     /// axis that follows the batch axes.
     ///
@@ -332,6 +334,7 @@ impl Op {
             Self::Reduce(op, _) => op.name(),
             Self::Recurrence { .. } => "recurrence",
             Self::Matmul => "matmul",
+            Self::Conv(op) => op.result.name(),
             Self::Gather { .. } => "gather",
             Self::Scatter { mode, .. } => mode.name(),
             Self::Sort => "sort",
@@ -371,6 +374,7 @@ impl Op {
             Self::Reduce(Reduction::Sum | Reduction::Prod, _)
                 | Self::Recurrence { .. }
                 | Self::Matmul
+                | Self::Conv(_)
                 | Self::Entries(
                     Entries::Product | Entries::TransposedProduct(_) | Entries::SampledProduct
                 )
@@ -420,6 +424,7 @@ impl Op {
             Self::Broadcast { shape, .. }
             | Self::Reshape(shape)
             | Self::Sparse(Sparse::Wrap(_, shape) | Sparse::Assemble(_, shape)) => shape,
+            Self::Conv(op) => &op.shape,
             Self::Control(op) if let Control::Scan { len, .. } = &**op => std::slice::from_ref(len),
             _ => &[],
         }
@@ -466,6 +471,7 @@ impl Op {
             | Self::Sparse(Sparse::Wrap(_, shape) | Sparse::Assemble(_, shape)) => {
                 *shape = shape.iter().map(map).collect();
             }
+            Self::Conv(op) => Arc::make_mut(op).shape = op.shape.iter().map(map).collect(),
             Self::Control(op) => {
                 if let Control::Scan { len, .. } = Arc::make_mut(op) {
                     *len = map(len);

@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)] // Vouches for the buffers that the CPU's code is handed.
 
-use jounce_ir::{Error, Graph, Result};
+use jounce_ir::{Error, Graph, Result, expand_convolutions};
 use smallvec::SmallVec;
 
 use crate::cpu::generator::Generator;
@@ -58,6 +58,8 @@ impl Processor {
             Self::Cpu(_) => {
                 // Cutting relies on the sizes, so it comes before the named ones get numbers.
                 let graph = widen_halves(graph, |_| false);
+                let graph =
+                    expand_convolutions(fusion::keep_channels_last(graph), Routine::convolves);
                 Ok((fusion::cut_into_pieces(&graph).unwrap_or(graph), Vec::new()))
             }
             Self::Gpu(gpu) => {

@@ -131,8 +131,8 @@ impl Node {
     /// Whether a program writes this value out in full even when it is not a result.
     pub(crate) fn reaches_memory(&self) -> bool {
         use Op::{
-            Argsort, Fourier, Gather, Linalg, Matmul, Recurrence, Reduce, Scatter, Search, Sort,
-            Sparse,
+            Argsort, Conv, Fourier, Gather, Linalg, Matmul, Recurrence, Reduce, Scatter, Search,
+            Sort, Sparse,
         };
         !self.is_sampled
             && matches!(
@@ -140,6 +140,7 @@ impl Node {
                 Source::Result(_)
                     | Source::Op(
                         Matmul
+                            | Conv(_)
                             | Reduce(..)
                             | Recurrence { .. }
                             | Gather { .. }

@@ -5,7 +5,7 @@ use jounce_ir::{DType, Dim, Kind, Result, Scalar, Shape};
 use super::window::{Window, per_axis};
 use crate::array::{Array, named};
 use crate::ops::{ensure, inexact};
-use crate::{concatenate, keep, select};
+use crate::{Tree, concatenate, keep, select};
 
 /// The greatest entry of each window of `[batch, channels, ..]`, or NaN if it has one.
 ///
@@ -82,6 +82,60 @@ pub fn adaptive_avg_pool(x: &Array, out: &[usize]) -> Array {
         }
         (2..).zip(out).try_fold(x.clone(), |x, (axis, count)| means_along(&x, axis, count))
     })
+}
+
+macro_rules! pooling_layer {
+    ($(#[$doc:meta])* $layer:ident, $function:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, Tree)]
+        pub struct $layer {
+            /// The window's length on each spatial axis, or one length for all.
+            pub size: Vec<usize>,
+            /// The strides, padding and dilation. Strides that it leaves open are the size.
+            pub window: Window,
+        }
+
+        impl $layer {
+            /// Windows that lie side by side.
+            pub fn new(size: impl Into<Vec<usize>>) -> Self {
+                Self { size: size.into(), window: Window::new() }
+            }
+
+            /// Sets the strides, padding and dilation.
+            pub fn window(self, window: Window) -> Self {
+                Self { window, ..self }
+            }
+
+            /// Maps `[batch, channels, ..]` to `[batch, channels, places..]`.
+            #[track_caller]
+            pub fn forward(&self, x: &Array) -> Array {
+                let Self { size, window } = self;
+                let stride = if window.stride.is_empty() { size } else { &window.stride };
+                let window = window.clone().stride(stride.clone());
+                named(stringify!($layer), || Ok($function(x, size, &window)))
+            }
+        }
+    };
+}
+
+pooling_layer! {
+    /// The greatest entry of each window. See [`max_pool`].
+    ///
+    /// ```
+    /// # use jounce::prelude::*;
+    /// assert_eq!(nn::MaxPool::new([2]).forward(&ones([4, 3, 8, 8])).shape(), [4, 3, 4, 4]);
+    /// ```
+    MaxPool, max_pool
+}
+
+pooling_layer! {
+    /// The mean of each window. See [`avg_pool`].
+    ///
+    /// ```
+    /// # use jounce::prelude::*;
+    /// assert_eq!(nn::AvgPool::new([2, 4]).forward(&ones([4, 3, 8, 8])).shape(), [4, 3, 4, 2]);
+    /// ```
+    AvgPool, avg_pool
 }
 
 fn means_along(x: &Array, axis: usize, count: usize) -> Result<Array> {

@@ -2,11 +2,12 @@
 
 use jounce_ir::{Dim, Result, Shape};
 
+use crate::Tree;
 use crate::array::{Array, named};
 use crate::ops::{Operand, ensure};
 
 /// The most that a size, stride, dilation or margin may be, so that their products cannot overflow.
-const MAX_SETTING: usize = 1 << 24;
+const MAX_SETTING: usize = jounce_ir::Slide::LIMIT;
 
 /// How the window of a convolution or a pooling moves.
 ///
@@ -17,7 +18,7 @@ const MAX_SETTING: usize = 1 << 24;
 /// let window = nn::Window::new().stride([2]).padding([1, 0]);
 /// assert_eq!(nn::max_pool(&ones([1, 3, 8, 8]), &[3], &window).shape(), [1, 3, 4, 3]);
 /// ```
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Tree)]
 pub struct Window {
     /// The distance between windows, by default 1.
     pub stride: Vec<usize>,
@@ -125,7 +126,8 @@ impl Slide {
     /// For each entry of the window, what it sees at each place along an axis.
     pub fn taps(&self, x: &Array, axis: usize, fill: &Array) -> Result<Vec<Array>> {
         let shape = &x.ty()?.shape;
-        let places = self.places(shape, axis)?;
+        // If a named length turns out too short, the first window is then out of range.
+        let places = self.places(shape, axis)?.maximum(&Dim::int(1));
         let mut widths = vec![(0, 0); shape.rank()];
         widths[axis] = (self.before, self.after);
         let padded = x.pad(widths, fill);

@@ -1,7 +1,9 @@
 //! The batching rule of each primitive that has one result.
 
 use super::{Batcher, Lanes};
-use crate::{Axes, Binary, Dim, Error, Op, Reduction, Result, ScatterMode, Sparse, Value, Values};
+use crate::{
+    Axes, Binary, Conv, Dim, Error, Op, Reduction, Result, Role, ScatterMode, Sparse, Value, Values,
+};
 
 impl Batcher<'_> {
     /// Applies a primitive in every lane.
@@ -40,6 +42,7 @@ impl Batcher<'_> {
                 self.unfold(product, rows, &self.shape(a)[rows])
             }
             (Op::Matmul, &[a, b]) if !a.mapped => self.shared_times(a.value, b),
+            (Op::Conv(op), &[a, b]) => self.conv(&op, [a, b]),
             (Op::Gather { batch }, &[table, indices]) if !table.mapped => {
                 let indices = self.b.move_axis(indices.value, 0, batch);
                 let picked = self.emit(Op::Gather { batch }, &[table.value, indices])?;
@@ -95,6 +98,25 @@ impl Batcher<'_> {
             _ if op.is_elementwise() => op,
             _ => return Err(Error::new("vmap", format!("cannot map {}", op.name()))),
         })
+    }
+
+    /// The lanes join an axis that the mapped operands share with the result, and the other lacks.
+    fn conv(&mut self, op: &Conv, x: [Lanes; 2]) -> Result<Value> {
+        let (last, shape) =
+            (op.slides.len() + 2, op.result_shape(&self.shape(x[0]), &self.shape(x[1])));
+        let shared = x.iter().position(|x| !x.mapped).map(|side| op.operands()[side]);
+        let axis = |role: Role| match (shared, role) {
+            (None, _) => last - 1,
+            (Some(Role::Weights), _) => 0,
+            (Some(Role::Output), Role::Weights) => last - 2,
+            (Some(Role::Input | Role::Output), _) => last,
+        };
+        let mut operands = x.map(|x| x.value);
+        for side in (0..2).filter(|&side| x[side].mapped) {
+            operands[side] = self.fold(x[side], axis(op.operands()[side]))?;
+        }
+        let all = self.emit(op.clone().into(), &operands)?;
+        self.unfold(all, axis(op.result), &shape[axis(op.result)])
     }
 
     /// One product of a shared matrix with the matrices of all lanes.

@@ -143,6 +143,11 @@ fn rule(g: &mut Algebra, node: &Node, d: &[Tangent]) -> Result<Tangent> {
             let right = through(g, d[1], |g, db| g.matmul(x[0], db))?;
             return g.add_tangents(left, right);
         }
+        (Op::Conv(_), _) => {
+            let left = through(g, d[0], |g, da| g.emit(node.op.clone(), &[da, x[1]]))?;
+            let right = through(g, d[1], |g, db| g.emit(node.op.clone(), &[x[0], db]))?;
+            return g.add_tangents(left, right);
+        }
         (Op::Recurrence { axis, reverse }, _) => {
             return recurrence(g, *axis, *reverse, x[0], y, [d[0], d[1]]);
         }

@@ -111,7 +111,9 @@ fn linear_in(graph: &Graph, node: &Node, varies: &[bool]) -> Option<Vec<usize>> 
     let x = &node.operands;
     let is_float = |i: &usize| graph.ty(x[*i]).dtype.is_differentiable();
     let positions: Vec<_> = match node.op {
-        Op::Binary(Binary::Mul) | Op::Matmul => vec![usize::from(varies[x[1].index()])],
+        Op::Binary(Binary::Mul) | Op::Matmul | Op::Conv(_) => {
+            vec![usize::from(varies[x[1].index()])]
+        }
         Op::Binary(Binary::Div) => vec![0],
         Op::Recurrence { .. } => vec![1],
         Op::Binary(Binary::Add | Binary::Sub)

@@ -6,6 +6,7 @@
 
 mod algebra;
 mod complex;
+mod conv;
 mod cotangents;
 mod custom;
 mod extract;

@@ -111,7 +111,7 @@ fn primitive(op: &Op, x: &[Term]) -> Term {
     use Op::{Broadcast, Cast, Complex, Concat, Gather, Pad, Permute, Reshape, Scatter, Slice};
     match op {
         Op::Const(value) if *value == Scalar::of(value.dtype(), 0.0) => Term::Zero,
-        Op::Binary(Binary::Mul) | Op::Matmul => x[0].times(x[1]),
+        Op::Binary(Binary::Mul) | Op::Matmul | Op::Conv(_) => x[0].times(x[1]),
         Op::Fma => x[0].times(x[1]).plus(x[2]),
         Op::Binary(Binary::Div) => x[0].times(x[1].max(Term::Fixed)),
         Op::Recurrence { .. } => x[1].times(x[0].max(Term::Fixed)),

@@ -116,7 +116,9 @@ impl Transposer<'_> {
         let any = |x: &[Value]| x.iter().any(|x| self.linear[x.index()]);
         let x = &node.operands[..];
         match node.op {
-            Op::Binary(Binary::Mul) | Op::Matmul | Op::Fma => any(&x[..1]) && any(&x[1..2]),
+            Op::Binary(Binary::Mul) | Op::Matmul | Op::Conv(_) | Op::Fma => {
+                any(&x[..1]) && any(&x[1..2])
+            }
             Op::Select | Op::Recurrence { .. } => any(&x[..1]),
             Op::Binary(Binary::Div) | Op::Slice { .. } | Op::Pad { .. } => any(&x[1..]),
             Op::Gather { .. } | Op::Scatter { .. } => any(&x[1..2]),
@@ -167,6 +169,9 @@ impl Transposer<'_> {
                 self.product(x, [Product::Elementwise; 2], c)
             }
             Op::Matmul => self.product(x, [Product::FactorRight, Product::FactorLeft], c),
+            Op::Conv(ref op) => (0..2).try_for_each(|side| {
+                self.give(x[side], |g| super::conv::cotangent(g, op, x, side, c))
+            }),
             Op::Binary(Binary::Div) => {
                 self.give_within(x[0], c, |g| g.conj(x[1]).and_then(|b| g.div(c, b)))
             }

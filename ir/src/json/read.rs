@@ -135,6 +135,7 @@ fn op(node: schema::Node, depth: usize) -> Result<Op> {
         batch: node.batch,
         len: node.len.map(dim).transpose()?,
         step: node.step.map(step).transpose()?,
+        slides: node.slides,
         reverse: node.reverse,
         storage: node.storage.as_deref().map(literal::storage).transpose()?,
         bound: None,

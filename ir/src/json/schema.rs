@@ -76,6 +76,8 @@ pub struct Node {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<Json>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub slides: Option<Vec<crate::Slide>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub reverse: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub storage: Option<String>,

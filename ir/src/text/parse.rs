@@ -148,6 +148,7 @@ impl<'a, 's> Parser<'a, 's> {
                 "carries" => a.carries = Some(s.plain("a number of operands")?),
                 "len" => a.len = Some(s.dim()?),
                 "step" => a.step = Some(s.plain("an integer")?),
+                "slides" => a.slides = Some(s.list(slide)?),
                 "reverse" => a.reverse = Some(s.plain("true or false")?),
                 "storage" => a.storage = Some(literal::storage(s.word("a storage")?)?),
                 "bound" => a.bound = Some(s.plain("a bound")?),
@@ -156,6 +157,13 @@ impl<'a, 's> Parser<'a, 's> {
             }
         }
         Ok(a)
+    }
+}
+
+fn slide(scanner: &mut Scanner) -> Result<crate::Slide, String> {
+    match scanner.list(|scanner| scanner.plain("a distance"))?[..] {
+        [stride, dilation, padding] => Ok(crate::Slide { stride, dilation, padding }),
+        _ => Err("a slide is [stride,dilation,padding]".into()),
     }
 }
 

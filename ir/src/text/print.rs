@@ -53,6 +53,7 @@ fn write_attributes(f: &mut Formatter<'_>, attributes: Attributes, indent: &str)
         batch,
         len,
         step,
+        slides,
         reverse,
         storage,
         bound,
@@ -79,6 +80,10 @@ fn write_attributes(f: &mut Formatter<'_>, attributes: Attributes, indent: &str)
         carries.map(|carries| format!("carries={carries}")),
         len.map(|len| format!("len={len}")),
         step.map(|step| format!("step={step}")),
+        slides.map(|slides| {
+            let each = slides.iter().map(|s| list(&[s.stride, s.dilation, s.padding]));
+            format!("slides={}", list(&each.collect::<Vec<_>>()))
+        }),
         reverse.map(|reverse| format!("reverse={reverse}")),
         storage.map(|storage| format!("storage={storage}")),
         bound.map(|bound| format!("bound={bound}")),

@@ -6,9 +6,10 @@
 //! 4. [`group`] decides which of those share a loop nest.
 //! 5. [`extract`] writes each group as a kernel, and finds what has to reach memory.
 //!
-//! For a CPU, [`pieces`] and [`orient`] first rearrange the graph so that its kernels have long
+//! For a CPU, [`channels`], [`pieces`] and [`orient`] first rearrange the graph so that its kernels have long
 //! rows and copy less, and [`order`] then fits each kernel to the registers.
 
+mod channels;
 mod clusters;
 mod extract;
 mod group;
@@ -29,6 +30,7 @@ use smallvec::SmallVec;
 
 use crate::kernel::{Inst, Kernel};
 use crate::layout::{Layout, Sizes};
+pub use channels::keep_last as keep_channels_last;
 use group::Edges;
 pub use pieces::cut as cut_into_pieces;
 

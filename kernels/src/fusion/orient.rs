@@ -57,7 +57,7 @@ fn for_reductions(graph: &Graph, cluster: &Cluster) -> Option<Vec<usize>> {
     (moves && best_axis(graph, cluster).is_none()).then_some(order)
 }
 
-fn inverse(order: &[usize]) -> Vec<usize> {
+pub fn inverse(order: &[usize]) -> Vec<usize> {
     let mut inverse = vec![0; order.len()];
     order.iter().enumerate().for_each(|(to, &from)| inverse[from] = to);
     inverse

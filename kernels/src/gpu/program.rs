@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use jounce_ir::{DType, Error, Graph, Op, Result};
+use jounce_ir::{DType, Error, Graph, Op, Result, Role, expand_convolutions};
 use smallvec::SmallVec;
 
 use super::backend::{ALIGN, Executable, Limits, Place};
@@ -40,7 +40,11 @@ fn lower_stages(source: &Graph, limits: &Limits, device: &str) -> Result<Vec<Low
 
 /// Rewrites a simplified graph into what a device computes, and returns the checks that it needs.
 pub fn adapt(graph: Graph, limits: &Limits, device: &str) -> Result<(Graph, Vec<Check>)> {
-    let graph = widen_halves(graph, |op| limits.tensor_cores && *op == Op::Matmul);
+    // A transposed convolution adds up the results of its product.
+    let is_product =
+        |op: &Op| matches!(op, Op::Conv(op) if op.result != Role::Input) || *op == Op::Matmul;
+    let graph = widen_halves(graph, |op| limits.tensor_cores && is_product(op));
+    let graph = expand_convolutions(graph, |_| false);
     let (graph, checks) = checks::add_checks(graph);
     require_dtypes(&graph, limits, device)?;
     Ok((graph, checks))

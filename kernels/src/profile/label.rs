@@ -3,7 +3,9 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use jounce_ir::{Control, DType, Entries, Fourier, Graph, Node, Op, Origin, ScatterMode, Value};
+use jounce_ir::{
+    Control, DType, Entries, Fourier, Graph, Node, Op, Origin, ScatterMode, Shape, Value,
+};
 
 use super::{Call, ProfileRow};
 use crate::cpu::routines::Factoring;
@@ -129,6 +131,12 @@ fn routine_operations(op: &Op, operands: &Operands) -> usize {
     let multiply_add = if operands[0].1.is_complex() { 8 } else { 2 };
     match op {
         Op::Matmul => multiply_add * elements(0) * columns(1),
+        Op::Conv(op) => {
+            let [a, b] = [0, 1].map(|i| Shape::of(&operands[i].2.sizes));
+            let result = op.result_shape(&a, &b);
+            let [_, w, y] = op.by_role([a, b], result).map(|x| x.fixed().unwrap_or_default());
+            multiply_add * y.iter().chain(&w[..w.len() - 2]).product::<usize>()
+        }
         Op::Recurrence { .. } => multiply_add * elements(0),
         // By convention 5 N log₂ N, and half of that on real points.
         Op::Fourier(op, axis) => {

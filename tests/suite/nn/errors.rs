@@ -16,6 +16,40 @@ fn messages(arrays: &[Array]) -> String {
 }
 
 #[test]
+fn convolutions_and_pools_name_the_cause() {
+    use nn::{Conv, ConvTranspose, MaxPool, Window};
+    let x = ones([2, 4, 5, 5]);
+    let refused = [
+        Conv::new(3, 2, [3, 3]).forward(&x),
+        Conv::new(4, 2, [3]).forward(&x),
+        Conv::new(4, 2, [3, 6]).forward(&x),
+        Conv::grouped(4, 3, [3, 3], 2).forward(&x),
+        Conv { bias: Some(ones(1)), ..Conv::new(4, 2, [1, 1]) }.forward(&x),
+        nn::conv(&x, &ones([2, 4, 1, 1]), &Window::new(), 0),
+        nn::conv(&x, &ones([2, 4, 1, 1]), &Window::new().stride([0]), 1),
+        ConvTranspose::new(2, 4, [3, 3]).forward(&x),
+        ConvTranspose::new(4, 2, [2, 2]).window(Window::new().padding([3])).forward(&x),
+        MaxPool::new([2, 2, 2]).forward(&x),
+        MaxPool::new([2]).window(Window::new().padding([usize::MAX])).forward(&x),
+        nn::adaptive_avg_pool(&ones([4, 5]), &[1]),
+    ];
+    expect![[r#"
+        Conv: the input [2, 4, 5, 5] has 4 channels, but the weight [2, 3, 3, 3] takes 3 in each of 1 groups
+        Conv: the input [2, 4, 5, 5] and the weight [2, 4, 3] need two axes for batch and channels, and then equally many spatial ones
+        Conv: the window covers 6 entries, but axis 3 of [2, 4, 5, 5] has 5 with its padding
+        Conv: 3 and 4 channels do not both divide into 2 groups
+        Conv: the bias has the shape [1], but must have the shape [2]
+        conv: the first axis of the weight [2, 4, 1, 1] does not divide into 0 groups
+        conv: the stride is [0], but must lie between 1 and 16777216
+        ConvTranspose: the input [2, 4, 5, 5] has 4 channels, but the weight [2, 4, 3, 3] takes 2
+        ConvTranspose: the padding leaves nothing of axis 2 of [2, 4, 5, 5]
+        MaxPool: the size has 3 entries, but the input has 2 spatial axes
+        MaxPool: the padding is [18446744073709551615], but must lie between 0 and 16777216
+        adaptive_avg_pool: the input is [4, 5], but needs [batch, channels, length, ..]
+    "#]].assert_eq(&messages(&refused));
+}
+
+#[test]
 fn layers_name_themselves_and_the_shapes() {
     let (x, plain) = (ones([2, 5, 4]), Attention::default());
     let masked = |mask| Attention::default().mask(&mask);

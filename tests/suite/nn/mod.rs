@@ -1,5 +1,6 @@
 //! Layers, activations, losses and initialisers.
 
+mod convolution;
 mod errors;
 mod layers;
 mod pytorch;

@@ -186,3 +186,55 @@ fn gru() {
         <[Array; 2]>::from(layer.forward(&x[0], None)).into()
     });
 }
+
+#[test]
+fn convolutions() {
+    use nn::{Conv, ConvTranspose, Window};
+    let strides = |stride: &[usize]| Window::new().stride(stride);
+    let layers = (
+        Conv::new(2, 3, [3]).window(strides(&[2]).dilation([2]).uneven_padding([(3, 1)])),
+        ConvTranspose::new(2, 2, [2])
+            .window(strides(&[3]).padding([2]))
+            .output_padding([1])
+            .without_bias(),
+        Conv::grouped(4, 2, [2, 3], 2).window(strides(&[1, 2]).padding([1, 2])),
+        Conv::grouped(4, 4, [3, 3], 4).window(Window::new().padding([1])),
+        ConvTranspose::grouped(4, 2, [3, 2], 2)
+            .window(strides(&[2, 1]).padding([1, 0]).dilation([1, 2]))
+            .output_padding([1]),
+        Conv::new(1, 2, [2, 2, 2]).window(strides(&[1, 1, 2])),
+    );
+    check("convolutions", &[&[2, 2, 4], &[2, 4, 2, 3], &[1, 1, 2, 3, 5]], layers, |x, layers| {
+        let (a, b, c, d, e, f) = layers;
+        let [line, image, volume] = [&x[0], &x[1], &x[2]];
+        vec![
+            a.forward(line),
+            b.forward(line),
+            c.forward(image),
+            d.forward(image),
+            e.forward(image),
+            f.forward(volume),
+        ]
+    });
+}
+
+#[test]
+fn pooling() {
+    use nn::{AvgPool, MaxPool, Window};
+    let pools = |x: &Array, tied: &Array| {
+        vec![
+            MaxPool::new([2]).forward(tied),
+            MaxPool::new([3]).window(Window::new().stride([2]).padding([1])).forward(tied),
+            nn::max_pool(tied, &[2, 3], &Window::new().dilation([3, 1])),
+            AvgPool::new([3, 2]).window(Window::new().padding([1, 0])).forward(x),
+            nn::adaptive_avg_pool(x, &[2, 3]),
+            nn::adaptive_avg_pool(x, &[1]),
+            nn::windows(x, &[2, 3], &Window::new().stride([2]), 0),
+        ]
+    };
+    let tie = |x: &Array| x + ((x * 2).floor() - x).detach();
+    let x = (vec![sample(1, &[1, 2, 4, 5])], ());
+    compare("pooling", |(x, ())| pools(&x[0], &tie(&x[0])), &x);
+    let distinct = Array::arange(20, DType::F64).sin().reshape([1, 1, 4, 5]);
+    check_orders(|x: &Array| pools(&x.square(), &x.exp()), &distinct, 2);
+}

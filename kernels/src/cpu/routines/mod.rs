@@ -2,6 +2,8 @@
 
 #![allow(unsafe_code)]
 
+#[cfg(target_arch = "x86_64")]
+mod conv;
 pub mod entries;
 mod fourier;
 mod linalg;
@@ -24,6 +26,8 @@ use std::fmt;
 use jounce_ir::{DType, Op, Result, with_element};
 
 use crate::layout::Layout;
+#[cfg(target_arch = "x86_64")]
+use conv::Convolution;
 use entries::{Sparse, Vectorised};
 use fourier::Transform;
 pub use linalg::Factoring;
@@ -47,6 +51,8 @@ pub struct Routine {
 #[derive(Clone, Debug)]
 enum Plan {
     Matmul(Box<Matmul>),
+    #[cfg(target_arch = "x86_64")]
+    Conv(Box<Convolution>),
     Gather(Lookup),
     Scatter(Lookup, jounce_ir::ScatterMode, [Operand; 2]),
     Recurrence(Recurrence, [Operand; 2]),
@@ -59,10 +65,23 @@ enum Plan {
 }
 
 impl Routine {
+    /// Whether this CPU has a routine for convolutions of a dtype.
+    pub fn convolves(dtype: DType) -> bool {
+        cfg_select! {
+            target_arch = "x86_64" => Convolution::exists(dtype),
+            _ => {
+                _ = dtype;
+                false
+            }
+        }
+    }
+
     /// Whether a routine reads this operand of `op` where it lies. It reads any contiguous one.
     pub fn accepts(op: &Op, operand: usize, layout: &Layout) -> bool {
         match (op, operand) {
             (Op::Matmul, _) => true,
+            #[cfg(target_arch = "x86_64")]
+            (Op::Conv(op), _) => Convolution::accepts(op, operand, layout),
             (Op::Linalg(op), _) => Factoring::accepts(*op, operand, layout),
             (Op::Gather { batch } | Op::Scatter { batch, .. }, 1) => {
                 Lookup::accepts(*batch, layout)
@@ -87,6 +106,8 @@ impl Routine {
         let (dtype, sizes) = (operands[0].0, &layout(0).sizes[..]);
         let plan = match *op {
             Op::Matmul => Plan::Matmul(Matmul::plan(dtype, layout(0), layout(1)).into()),
+            #[cfg(target_arch = "x86_64")]
+            Op::Conv(ref op) => Plan::Conv(Convolution::plan(op, dtype, [0, 1].map(layout)).into()),
             Op::Gather { batch } => Plan::Gather(Lookup::new(batch, sizes, layout(1))),
             Op::Scatter { batch, mode } => {
                 let lookup = Lookup::new(batch, sizes, layout(1));
@@ -144,6 +165,8 @@ impl Routine {
         unsafe {
             match &self.plan {
                 Plan::Matmul(matmul) => matmul.run(first, second.cast(), result)?,
+                #[cfg(target_arch = "x86_64")]
+                Plan::Conv(conv) => conv.run([operands[0], second], result.cast())?,
                 Plan::Gather(lookup) => {
                     let table = operand::dense(first, lookup.table.elements());
                     let indices = operand::dense(second.cast(), lookup.stored_indices());
@@ -186,6 +209,8 @@ impl fmt::Display for Routine {
         write!(f, "{} {} ", self.name, self.dtype)?;
         match &self.plan {
             Plan::Matmul(matmul) => matmul.fmt(f),
+            #[cfg(target_arch = "x86_64")]
+            Plan::Conv(conv) => conv.fmt(f),
             Plan::Gather(lookup) | Plan::Scatter(lookup, ..) => {
                 write!(f, "{} at {} indices", lookup.table, lookup.indices())
             }

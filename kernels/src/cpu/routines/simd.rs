@@ -19,7 +19,9 @@ pub(super) trait Vector: Copy {
     const ACROSS: usize = size_of::<Self>() / 16;
 
     unsafe fn splat(value: Self::Element) -> Self;
+    unsafe fn half() -> Self;
     unsafe fn add(a: Self, b: Self) -> Self;
+    unsafe fn sub(a: Self, b: Self) -> Self;
     /// `a * b + c`.
     unsafe fn fma(a: Self, b: Self, c: Self) -> Self;
     unsafe fn load(from: *const Self::Element) -> Self;
@@ -35,11 +37,51 @@ pub(super) trait Vector: Copy {
     unsafe fn zip(a: Self, b: Self) -> [Self; 2];
 }
 
+/// Runs an `#[inline(always)]` closure as a function of its own, compiled for the features of `V`.
+///
+/// # Safety
+/// The CPU must have those features.
+#[inline(always)]
+pub(super) unsafe fn with_features<V: Vector, R>(body: impl FnOnce() -> R) -> R {
+    #[inline(never)]
+    #[target_feature(enable = "avx512f")]
+    fn with_avx512<R>(body: impl FnOnce() -> R) -> R {
+        body()
+    }
+
+    #[inline(never)]
+    #[target_feature(enable = "avx2,fma")]
+    fn with_avx2<R>(body: impl FnOnce() -> R) -> R {
+        body()
+    }
+
+    // SAFETY: the caller's promise.
+    unsafe { if const { size_of::<V>() == 64 } { with_avx512(body) } else { with_avx2(body) } }
+}
+
+/// Transposes the square that the first [`Vector::LANES`] vectors form.
+///
+/// # Safety
+/// The CPU must have the features of `V`.
+#[inline(always)]
+pub(super) unsafe fn transposed<V: Vector>(mut square: [V; 16]) -> [V; 16] {
+    // Each perfect shuffle moves one bit of an element's column into its lane.
+    for _ in 0..V::LANES.ilog2() {
+        let before = square;
+        for j in 0..V::LANES / 2 {
+            // SAFETY: the caller's promise.
+            [square[2 * j], square[2 * j + 1]] =
+                unsafe { V::zip(before[j], before[j + V::LANES / 2]) };
+        }
+    }
+    square
+}
+
 /// Implements [`Vector`]. The methods that are not one intrinsic are written like closures, but
 /// are plain expressions: a closure would not inherit the CPU features of its caller.
 macro_rules! vector {
     ($vector:ty, $element:ty, $mask:ty:
-     $splat:ident, $add:ident, $fma:ident, $load:ident, $store:ident, $store_some:ident,
+     $splat:ident, $add:ident, $sub:ident, $fma:ident, $load:ident, $store:ident, $store_some:ident,
      mask: |$lanes:ident| $make_mask:expr,
      load_some: |$from:ident, $chosen:ident| $load_some:expr,
      sum: |$x:ident| $sum:expr,
@@ -50,7 +92,9 @@ macro_rules! vector {
 
             methods! {
                 splat(value: $element) -> Self { $splat(value) }
+                half() -> Self { $splat(0.5) }
                 add(a: Self, b: Self) -> Self { $add(a, b) }
+                sub(a: Self, b: Self) -> Self { $sub(a, b) }
                 fma(a: Self, b: Self, c: Self) -> Self { $fma(a, b, c) }
                 load(from: *const $element) -> Self { $load(from) }
                 store(to: *mut $element, x: Self) { $store(to, x) }
@@ -77,7 +121,7 @@ macro_rules! methods {
 
 vector! {
     __m512, f32, __mmask16:
-    _mm512_set1_ps, _mm512_add_ps, _mm512_fmadd_ps,
+    _mm512_set1_ps, _mm512_add_ps, _mm512_sub_ps, _mm512_fmadd_ps,
     _mm512_loadu_ps, _mm512_storeu_ps, _mm512_mask_storeu_ps,
     mask: |lanes| ((1u32 << lanes) - 1) as u16,
     load_some: |from, mask| _mm512_maskz_loadu_ps(mask, from),
@@ -91,7 +135,7 @@ vector! {
 
 vector! {
     __m512d, f64, __mmask8:
-    _mm512_set1_pd, _mm512_add_pd, _mm512_fmadd_pd,
+    _mm512_set1_pd, _mm512_add_pd, _mm512_sub_pd, _mm512_fmadd_pd,
     _mm512_loadu_pd, _mm512_storeu_pd, _mm512_mask_storeu_pd,
     mask: |lanes| ((1u32 << lanes) - 1) as u8,
     load_some: |from, mask| _mm512_maskz_loadu_pd(mask, from),
@@ -105,7 +149,7 @@ vector! {
 
 vector! {
     __m256, f32, __m256i:
-    _mm256_set1_ps, _mm256_add_ps, _mm256_fmadd_ps,
+    _mm256_set1_ps, _mm256_add_ps, _mm256_sub_ps, _mm256_fmadd_ps,
     _mm256_loadu_ps, _mm256_storeu_ps, _mm256_maskstore_ps,
     mask: |lanes| {
         let numbers = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
@@ -125,7 +169,7 @@ vector! {
 
 vector! {
     __m256d, f64, __m256i:
-    _mm256_set1_pd, _mm256_add_pd, _mm256_fmadd_pd,
+    _mm256_set1_pd, _mm256_add_pd, _mm256_sub_pd, _mm256_fmadd_pd,
     _mm256_loadu_pd, _mm256_storeu_pd, _mm256_maskstore_pd,
     mask: |lanes| {
         _mm256_cmpgt_epi64(_mm256_set1_epi64x(lanes as i64), _mm256_setr_epi64x(0, 1, 2, 3))
