@@ -10,6 +10,7 @@ mod data;
 mod measure;
 #[path = "../workloads/timing.rs"]
 mod timing;
+mod vision;
 
 use std::process::ExitCode;
 
@@ -20,6 +21,10 @@ type Case = fn(&Bench) -> Outcome<Measurement>;
 
 const CASES: &[(&str, Case)] = &[
     // One line for each case.
+    ("resnet18_1", |bench| vision::resnet18(bench, 1)),
+    ("resnet18_8", |bench| vision::resnet18(bench, 8)),
+    ("conv_step", vision::conv_step),
+    ("depthwise", vision::depthwise),
 ];
 
 fn run() -> Outcome {

@@ -16,6 +16,7 @@ from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
+import vision
 from compare import rows
 from workloads import fill_index
 
@@ -102,12 +103,28 @@ def minilm(batch: int, length: int, peer: str) -> Call:
     return encode
 
 
+def vision_model(make: Callable[[], tuple[Any, Any]], peer: str) -> Call:
+    """Inference with a module of `vision`."""
+    module, x = make()
+    if peer == "onnxruntime":
+        return onnx_call(vision.to_onnx(module, x), {"x": x.numpy()})
+    return vision.inference(module, x, partial(for_peer, peer))
+
+
+def conv_step(peer: str) -> Call | None:
+    return None if peer == "onnxruntime" else vision.conv_step(partial(for_peer, peer))
+
+
 # Each gives the call for a peer, or None if that peer cannot run it.
 CASES: dict[str, Callable[[str], Call | None]] = {
     "distilgpt2": distilgpt2,
     "minilm_1x16": partial(minilm, 1, 16),
     "minilm_1x128": partial(minilm, 1, 128),
     "minilm_8x64": partial(minilm, 8, 64),
+    "resnet18_1": partial(vision_model, partial(vision.resnet18, 1)),
+    "resnet18_8": partial(vision_model, partial(vision.resnet18, 8)),
+    "conv_step": conv_step,
+    "depthwise": partial(vision_model, vision.depthwise),
 }
 
 

@@ -6,6 +6,7 @@ mod api;
 mod buffers;
 mod complex;
 mod devices;
+mod downloads;
 mod eager;
 mod fft;
 mod files;
