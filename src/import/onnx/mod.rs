@@ -109,19 +109,20 @@ fn deferred(name: &str, array: Result<Array>) -> Result<Named<'_>> {
 /// A variable for each input, or the value that the options fix.
 fn inputs<'a>(declared: &[&'a proto::ValueInfo], options: &Options) -> Result<Vec<Named<'a>>> {
     options.check_names(&declared.iter().map(|input| input.name.as_str()).collect::<Vec<_>>())?;
-    // A size that the options give for one input holds for all that share its name.
+    // A size that the options give for one input holds for the others that share its name.
     let mut sizes = BTreeMap::new();
     for input in declared {
         if let (Some(shape), Some(given)) = (declared_shape(input), given_shape(input, options)?) {
-            let mut fits = |(dim, size): (&Dim, &Dim)| match dim.names().first() {
-                Some(&name) => sizes.entry(name.to_owned()).or_insert(size.clone()) == size,
-                None => dim == size,
-            };
+            let pairs = || shape.iter().zip(given.iter());
+            let fits = |(dim, size): (&Dim, &Dim)| dim.fixed().is_none() || dim == size;
             ensure!(
-                shape.rank() == given.rank() && shape.iter().zip(given.iter()).all(&mut fits),
+                shape.rank() == given.rank() && pairs().all(fits),
                 "the input {:?} is declared as {shape}, which does not fit {given}",
                 input.name
             );
+            for (dim, size) in pairs() {
+                sizes.extend(dim.names().into_iter().map(|name| (name.to_owned(), size.clone())));
+            }
         }
     }
     declared.iter().map(|info| deferred(&info.name, input(info, options, &sizes))).collect()

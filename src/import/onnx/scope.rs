@@ -11,7 +11,7 @@ use super::{error, initializers, is_unsupported, ops, proto};
 use crate::{Array, Error, Result};
 
 /// The versions of ONNX's operators whose meaning the translations know.
-const OPSETS: RangeInclusive<i64> = 7..=27;
+const OPSETS: RangeInclusive<i64> = 7..=29;
 
 /// Limits on subgraphs and functions, which could otherwise call each other without end.
 const MAX_DEPTH: usize = 32;

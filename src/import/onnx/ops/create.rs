@@ -1,7 +1,5 @@
 //! Operators that make arrays from attributes and sizes.
 
-use std::f64::consts::TAU;
-
 use super::Rule::{Like, One};
 use super::{Node, Table, along, positions};
 use crate::import::onnx::node::{axis, dims, only};
@@ -17,9 +15,6 @@ pub const TABLE: Table = &[
     ("EyeLike", One(eye_like)),
     ("OneHot", One(one_hot)),
     ("Trilu", One(triangle)),
-    ("HannWindow", One(|n| cosine_window(n, [0.5, 0.5, 0.0]))),
-    ("HammingWindow", One(|n| cosine_window(n, [25.0 / 46.0, 21.0 / 46.0, 0.0]))),
-    ("BlackmanWindow", One(|n| cosine_window(n, [0.42, 0.5, 0.08]))),
 ];
 
 fn constant(n: &Node) -> Result<Array> {
@@ -85,12 +80,4 @@ fn triangle(n: &Node) -> Result<Array> {
     let diagonal = arange(columns) - along(&arange(rows), 0, 2);
     let is_kept = if n.get("upper", true)? { diagonal.ge(offset) } else { diagonal.le(offset) };
     Ok(select(is_kept, x, Array::zeros((), x.dtype())))
-}
-
-fn cosine_window(n: &Node, [a, b, c]: [f64; 3]) -> Result<Array> {
-    let size = only(n.sizes(0)?)?;
-    let period = &size - &Dim::int((!n.get("periodic", true)?).into());
-    let angle = Array::arange(&size, DType::F32) * TAU / period;
-    let window = a - angle.cos() * b + (angle * 2.0).cos() * c;
-    Ok(window.astype(n.dtype("output_datatype")?.unwrap_or(DType::F32)))
 }

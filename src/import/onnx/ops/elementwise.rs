@@ -23,6 +23,8 @@ pub const TABLE: Table = &[
     ("Sqrt", Unary(Array::sqrt)),
     ("Exp", Unary(Array::exp)),
     ("Log", Unary(Array::log)),
+    ("Expm1", Unary(Array::expm1)),
+    ("Log1p", Unary(Array::log1p)),
     ("Erf", Like(|n| Ok(n.input(0)?.erf()))),
     ("Sin", Unary(Array::sin)),
     ("Cos", Unary(Array::cos)),

@@ -2,9 +2,10 @@
 
 use super::Rule::{Like, Many};
 use super::shape::axes_or_all;
-use super::{Node, Table, along, wide};
+use super::{MAX_WINDOW, Node, Table, product, wide};
+use crate::import::onnx::node::fixed;
 use crate::import::onnx::unsupported;
-use crate::{Array, DType, Dim, Result, keep, ones_like, select};
+use crate::{Array, DType, Dim, Result, keep, nn, ones_like, select};
 
 pub const TABLE: Table = &[
     ("BatchNormalization", Many(batch_norm)),
@@ -29,33 +30,21 @@ fn stashed(n: &Node) -> Result<Array> {
     Ok(if n.dtype("stash_type")? == Some(DType::F64) { x.astype(DType::F64) } else { x })
 }
 
-/// The array with mean 0 and variance 1 over the axes, its mean, and the factor that scaled it.
-fn standardized(x: &Array, axes: &[usize], epsilon: f64) -> [Array; 3] {
-    let mean = x.mean(keep(axes));
-    let centered = x - &mean;
-    let factor = (centered.square().mean(keep(axes)) + epsilon).rsqrt();
-    [centered * &factor, mean, factor]
-}
-
-/// Input `i`, which has an entry for each channel of input 0.
-fn per_channel(n: &Node, i: usize) -> Result<Array> {
-    Ok(along(&wide(n, i)?, 1, n.input(0)?.ndim()))
-}
-
 fn batch_norm(n: &Node) -> Result<Vec<Array>> {
     supported!(n.get("spatial", true)?, "spatial = 0");
-    let (x, dtype, momentum) = (wide(n, 0)?, n.input(0)?.dtype(), n.get("momentum", 0.9)?);
-    let (scale, bias, epsilon) = (per_channel(n, 1)?, per_channel(n, 2)?, epsilon(n)?);
+    let (x, momentum, epsilon) = (wide(n, 0)?, n.get("momentum", 0.9)?, epsilon(n)?);
+    let (scale, bias, dtype) = (n.input(1)?, n.input(2)?, n.input(0)?.dtype());
+    let normalized = |mean, variance| {
+        nn::batch_norm(&x, mean, variance, Some(scale), Some(bias), epsilon).astype(dtype)
+    };
+    let (old_mean, old_variance) = (n.input(3)?, n.input(4)?);
     if !n.get("training_mode", false)? {
-        let factor = scale * (per_channel(n, 4)? + epsilon).rsqrt();
-        return Ok(vec![((x - per_channel(n, 3)?) * factor + bias).astype(dtype)]);
+        return Ok(vec![normalized(old_mean, old_variance)]);
     }
-    let axes: Vec<_> = (0..x.ndim()).filter(|&axis| axis != 1).collect();
-    let [y, ..] = standardized(&x, &axes, epsilon);
+    let (mean, variance) = nn::batch_moments(&x);
     let blend =
-        |old: &Array, new: Array| (old * momentum + new * (1.0 - momentum)).astype(old.dtype());
-    let (mean, variance) = (blend(n.input(3)?, x.mean(&axes)), blend(n.input(4)?, x.var(&axes)));
-    Ok(vec![(y * scale + bias).astype(dtype), mean, variance])
+        |old: &Array, new: &Array| (old * momentum + new * (1.0 - momentum)).astype(old.dtype());
+    Ok(vec![normalized(&mean, &variance), blend(old_mean, &mean), blend(old_variance, &variance)])
 }
 
 fn trailing_axes(n: &Node) -> Result<Vec<usize>> {
@@ -63,42 +52,47 @@ fn trailing_axes(n: &Node) -> Result<Vec<usize>> {
 }
 
 fn layer_norm(n: &Node) -> Result<Vec<Array>> {
-    let [y, mean, factor] = standardized(&stashed(n)?, &trailing_axes(n)?, epsilon(n)?);
-    let y = n.optional(2).into_iter().fold(y * n.input(1)?, |y, bias| y + bias);
+    let (x, axes) = (stashed(n)?, keep(trailing_axes(n)?));
+    // The statistics are outputs too.
+    let mean = x.mean(&axes);
+    let centered = x - &mean;
+    let factor = (centered.square().mean(&axes) + epsilon(n)?).rsqrt();
+    let y = n.optional(2).into_iter().fold(centered * &factor * n.input(1)?, |y, bias| y + bias);
     let stash = n.dtype("stash_type")?.unwrap_or(DType::F32);
     Ok(vec![y.astype(n.input(0)?.dtype()), mean.astype(stash), factor.astype(stash)])
 }
 
 fn rms_norm(n: &Node) -> Result<Vec<Array>> {
     let (x, scale) = (stashed(n)?, n.input(1)?);
-    let factor = (x.square().mean(keep(trailing_axes(n)?)) + epsilon(n)?).rsqrt();
-    Ok(vec![(x * factor * scale).astype(scale.dtype())])
+    let y = nn::rms_norm(&x, trailing_axes(n)?.len(), None, epsilon(n)?);
+    Ok(vec![(y * scale).astype(scale.dtype())])
 }
 
 fn instance_norm(n: &Node) -> Result<Array> {
-    let x = wide(n, 0)?;
-    let [y, ..] = standardized(&x, &Vec::from_iter(2..x.ndim()), epsilon(n)?);
-    Ok(y * per_channel(n, 1)? + per_channel(n, 2)?)
+    let (x, scale) = (n.input(0)?, n.input(1)?);
+    Ok(nn::group_norm(
+        x,
+        fixed(&scale.dims().elements())?,
+        Some(scale),
+        Some(n.input(2)?),
+        epsilon(n)?,
+    ))
 }
 
 fn group_norm(n: &Node) -> Result<Array> {
-    let (x, groups) = (stashed(n)?, Dim::from(n.required::<usize>("num_groups")?));
-    let [batch, channels, rest @ ..] = &x.dims()[..] else { return Err(unsupported("a vector")) };
-    let members = channels.floor_div(&groups);
-    let grouped = x.reshape([batch, &groups, &(&members * &super::product(rest))]);
-    let [y, ..] = standardized(&grouped, &[2], epsilon(n)?);
+    let (x, groups) = (stashed(n)?, n.required::<usize>("num_groups")?);
+    let channels = x.dims().get(1).ok_or_else(|| unsupported("a vector"))?;
     // Before opset 21, the scale and the bias have an entry for each group.
-    let spread = |i| -> Result<Array> {
-        let entries = wide(n, i)?;
-        Ok(along(&if n.opset() < 21 { entries.repeat(&members, 0) } else { entries }, 1, x.ndim()))
-    };
-    Ok(y.reshape_like(&x) * spread(1)? + spread(2)?)
+    let repeats = if n.opset() < 21 { channels.floor_div(&groups.into()) } else { Dim::int(1) };
+    let [scale, bias] = [n.input(1)?, n.input(2)?].map(|entries| entries.repeat(&repeats, 0));
+    Ok(nn::group_norm(&x, groups, Some(&scale), Some(&bias), epsilon(n)?))
 }
 
 fn mean_variance_norm(n: &Node) -> Result<Array> {
     let x = wide(n, 0)?;
-    let axes = keep(axes_or_all(Some(n.get("axes", vec![0, 2, 3])?), x.ndim())?);
-    Ok((&x - x.mean(&axes)) / (x.std(&axes) + 1e-9))
+    let listed = Some(n.get("axes", vec![0, 2, 3])?).filter(|axes| !axes.is_empty());
+    let axes = keep(axes_or_all(listed, x.ndim())?);
+    Ok((&x - x.mean(&axes)) / (x.std(&axes) + n.get("epsilon", 1e-9)?))
 }
 
 fn lp_norm(n: &Node) -> Result<Array> {
@@ -114,12 +108,12 @@ fn lp_norm(n: &Node) -> Result<Array> {
 fn local_response_norm(n: &Node) -> Result<Array> {
     let (x, size) = (wide(n, 0)?, n.required::<usize>("size")?);
     let [batch, channels, rest @ ..] = &x.dims()[..] else { return Err(unsupported("a vector")) };
-    ensure!(size > 0, "its size is 0");
+    ensure!((1..=MAX_WINDOW).contains(&size), "its size, {size}, is out of range");
     // The channels become a spatial axis, to be summed over a window.
-    let squares = x.square().reshape([batch, &Dim::int(1), channels, &super::product(rest)]);
+    let squares = x.square().reshape([batch, &Dim::int(1), channels, &product(rest)]);
     let padding = vec![((size - 1) / 2, size / 2), (0, 0)];
-    let window = crate::nn::Window { padding, ..Default::default() };
-    let mean = crate::nn::avg_pool(&squares, &[size, 1], &window).reshape_like(&x);
+    let window = nn::Window { padding, ..Default::default() };
+    let mean = nn::avg_pool(&squares, &[size, 1], &window).reshape_like(&x);
     Ok(x / (mean * n.get("alpha", 1e-4)? + n.get("bias", 1.0)?).pow(n.get("beta", 0.75)?))
 }
 

@@ -11,6 +11,7 @@ mod recurrent;
 mod reduce;
 mod resize;
 mod shape;
+mod signal;
 mod window;
 
 pub use create::shape_entries;
@@ -35,6 +36,9 @@ pub enum Rule {
     Values(fn(&Node) -> Result<Vec<Value>>),
 }
 
+/// The most entries of a window along an axis, as each may add nodes to the graph.
+const MAX_WINDOW: usize = 1 << 16;
+
 type Table = &'static [(&'static str, Rule)];
 
 const TABLES: &[Table] = &[
@@ -48,6 +52,7 @@ const TABLES: &[Table] = &[
     attention::TABLE,
     recurrent::TABLE,
     resize::TABLE,
+    signal::TABLE,
     quantize::TABLE,
     control::TABLE,
 ];

@@ -3,7 +3,7 @@
 use super::Rule::{Binary, Like, One, Unary};
 use super::shape::{as_matrix, axes_or_all};
 use super::{Node, Table, positions, product, wide};
-use crate::import::onnx::node::{axis, dims, only};
+use crate::import::onnx::node::{axis, only};
 use crate::{Array, DType, Dim, Result, concatenate, einsum, keep, linalg};
 
 pub const TABLE: Table = &[
@@ -98,7 +98,7 @@ fn running(n: &Node, identity: i64, rule: fn(&Array, usize) -> Array) -> Result<
 fn gemm(n: &Node) -> Result<Array> {
     let matrix = |i, flag| -> Result<Array> {
         let x = n.input(i)?;
-        dims::<2>(x)?;
+        supported!(x.ndim() == 2, "the shape {}", x.dims());
         Ok(if n.get(flag, false)? { x.t() } else { x.clone() })
     };
     let scaled =

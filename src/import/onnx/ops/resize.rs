@@ -2,7 +2,7 @@
 
 use super::Rule::Like;
 use super::shape::axes_or_all;
-use super::{Node, Table, along, positions, wide};
+use super::{MAX_WINDOW, Node, Table, along, positions, wide};
 use crate::import::onnx::node::fixed;
 use crate::{Array, DType, Dim, Result, SliceItem, array, select};
 
@@ -109,7 +109,8 @@ impl Method {
         );
         let squeeze = if self.antialias { scale.min(1.0) } else { 1.0 };
         let reach = (if self.mode == "cubic" { 2.0 } else { 1.0 } / squeeze).ceil();
-        supported!(new.max(1.0) * reach < MAX_WEIGHTS, "an axis of {new} entries");
+        let is_small = new * reach < MAX_WEIGHTS && reach < MAX_WINDOW as f64;
+        supported!(is_small, "resizing {old} entries to {new}");
         let sources: Vec<_> =
             (0..new as usize).map(|i| self.source(i as f64, old, new, scale)).collect();
         let entries = |at: &dyn Fn(f64) -> f64| {
@@ -172,8 +173,8 @@ fn stretches(n: &Node) -> Result<Vec<Stretch>> {
     ensure!(sizes.len() == axes.len(), "{sizes:?} is not a size for each axis");
     let stretch = |(axis, size): (usize, Dim)| {
         let times = size.floor_div(&shape[axis]);
-        if let Some(times) = times.fixed().filter(|_| &times * &shape[axis] == size) {
-            return Ok(Stretch { axis, scale: times.max(1) as f64, len: size.fixed() });
+        if let Some(times) = times.fixed().filter(|&n| n > 0 && &times * &shape[axis] == size) {
+            return Ok(Stretch { axis, scale: times as f64, len: size.fixed() });
         }
         let (old, new) = (fixed(&shape[axis])?, fixed(&size)?);
         Ok(Stretch { axis, scale: new as f64 / old as f64, len: Some(new) })

@@ -1,7 +1,7 @@
 //! Convolution and pooling.
 
 use super::Rule::{Like, Many, One};
-use super::{Node, Table, along, positions, product, wide};
+use super::{MAX_WINDOW, Node, Table, along, positions, product, wide};
 use crate::import::onnx::node::{dims, fixed};
 use crate::nn::{self, Window};
 use crate::{Array, DType, Dim, Result, concatenate, keep};
@@ -51,7 +51,7 @@ impl Geometry {
             "its strides, dilations and pads are not for {axes} axes"
         );
         ensure!(
-            size.iter().chain(&stride).chain(&dilation).all(|&x| (1..1 << 31).contains(&x)),
+            size.iter().chain(&stride).chain(&dilation).all(|&x| (1..=MAX_WINDOW).contains(&x)),
             "a size, stride or dilation of its window is out of range"
         );
         let auto_pad = n.choice("auto_pad", &["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"])?;
