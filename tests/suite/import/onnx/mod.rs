@@ -1,8 +1,16 @@
-//! ONNX models.
+//! ONNX models. `tools/onnx_cases.py` writes those in `models`, and what is expected of them.
 
+mod bad_files;
 mod conformance;
+mod exports;
+
+use std::path::PathBuf;
 
 use jounce::prelude::*;
+
+fn path(file: &str) -> PathBuf {
+    [env!("CARGO_MANIFEST_DIR"), "tests/suite/import/onnx/models", file].iter().collect()
+}
 
 /// Requires the same dtype and shape, the same integers, and floats within the tolerances.
 fn compare(found: &Array, expected: &Array, relative: f64, absolute: f64) -> Result<(), String> {
