@@ -118,4 +118,7 @@ mod manual {
 
     #[doc = include_str!("../docs/sparse.md")]
     struct Sparse;
+
+    #[doc = include_str!("../docs/import.md")]
+    struct Import;
 }
