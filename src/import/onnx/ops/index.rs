@@ -124,12 +124,10 @@ fn tensor_scatter(n: &Node) -> Result<Array> {
     let (cache, update, axis) = (n.input(0)?, n.input(1)?, n.axis(-2)?);
     let rank = cache.ndim();
     ensure!(update.ndim() == rank, "the update and the cache differ in rank");
-    let mut places = positions(&update.dims()[axis], axis, rank);
-    if let Some(starts) = n.optional(2) {
-        places = places + along(starts, 0, rank);
-    }
+    let steps = positions(&update.dims()[axis], axis, rank);
+    let mut places = n.optional(2).into_iter().fold(steps, |x, starts| x + along(starts, 0, rank));
     if n.choice("mode", &["linear", "circular"])? == "circular" {
-        places = places % &cache.dims()[axis];
+        places %= &cache.dims()[axis];
     }
     Ok(cache.scatter(axis, places.broadcast_like(update), update))
 }

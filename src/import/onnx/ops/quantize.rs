@@ -51,11 +51,10 @@ fn quantize(n: &Node) -> Result<Array> {
 }
 
 fn dequantize(n: &Node) -> Result<Array> {
-    let (mut x, scale) = (n.input(0)?.astype(DType::F32), n.input(1)?);
-    if let Some(zero) = n.optional(2) {
-        x = x - spread(n, zero)?;
-    }
-    Ok((x * spread(n, scale)?).astype(stated_dtype(n, "output_dtype")?.unwrap_or(scale.dtype())))
+    let (x, scale) = (n.input(0)?.astype(DType::F32), n.input(1)?);
+    let zero = n.optional(2).map_or(Ok(Array::zeros((), DType::F32)), |zero| spread(n, zero))?;
+    Ok(((x - zero) * spread(n, scale)?)
+        .astype(stated_dtype(n, "output_dtype")?.unwrap_or(scale.dtype())))
 }
 
 fn dynamic_quantize(n: &Node) -> Result<Vec<Array>> {
