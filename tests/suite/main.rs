@@ -4,6 +4,7 @@
 #[allow(clippy::needless_borrows_for_generic_args, reason = "operands may be owned or borrowed")]
 mod api;
 mod buffers;
+mod command;
 mod complex;
 mod devices;
 mod downloads;

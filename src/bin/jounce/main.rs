@@ -2,6 +2,7 @@
 
 mod arguments;
 mod bench;
+mod import;
 mod inputs;
 mod show;
 mod stored;
@@ -29,6 +30,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Convert an ONNX or MXNet model to a graph and its weights
+    Import(import::Import),
     /// Compute a graph's outputs
     Run(Run),
     /// Write the graph of the gradient of an output's sum; it has an output X_grad for each X
@@ -45,6 +48,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let done = match Cli::parse().command {
+        Command::Import(import) => import.execute(),
         Command::Run(run) => run.execute(),
         Command::Grad(grad) => grad.execute(),
         Command::Show(show) => show.execute(),
