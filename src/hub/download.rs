@@ -24,12 +24,11 @@ pub(super) fn fetch(model: &str, file: &str, cache: &Cache) -> Result<PathBuf, S
         return Err("it is not in the cache, and HF_HUB_OFFLINE is set".into());
     }
     let client = Client::new();
-    // A model's files belong together, so the commit of those in the cache comes first.
     let mut answer = None;
-    for revision in cache.commit().as_deref().into_iter().chain([MAIN]) {
+    for revision in cache.revisions() {
         let url = format!("{}/{model}/resolve/{revision}/{}", client.endpoint, escape(file));
         let got = answer.insert(client.get(url)?);
-        got.commit = got.commit.take().or_else(|| is_commit(revision).then(|| revision.into()));
+        got.commit = got.commit.take().or_else(|| is_commit(&revision).then_some(revision));
         if got.response.status().is_success() {
             break;
         }

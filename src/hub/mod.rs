@@ -39,8 +39,8 @@ fn find(model: &Path, file: &str) -> Result<PathBuf, String> {
         return Err(format!("{model:?} is neither a folder nor a name such as \"owner/model\""));
     };
     let cache = Cache::of(name)?;
-    let cached = cache.snapshot(cache.commit().as_deref().unwrap_or(MAIN)).join(file);
-    if cached.is_file() {
+    let mut places = cache.revisions().map(|revision| cache.snapshot(&revision).join(file));
+    if let Some(cached) = places.find(|path| path.is_file()) {
         return Ok(cached);
     }
     fetch(name, file, &cache).map_err(|cause| format!("cannot get {file:?} of {name}: {cause}"))
@@ -98,9 +98,10 @@ impl Cache {
         self.0.join("refs").join(MAIN)
     }
 
-    fn commit(&self) -> Option<String> {
-        let text = fs::read_to_string(self.reference()).ok()?;
-        Some(text.trim().to_owned()).filter(|commit| is_commit(commit))
+    /// Where to look for a file. A model's files belong together, so the commit in use is first.
+    fn revisions(&self) -> impl Iterator<Item = String> {
+        let commit = fs::read_to_string(self.reference()).map(|text| text.trim().to_owned());
+        commit.into_iter().filter(|commit| is_commit(commit)).chain([MAIN.into()])
     }
 
     fn snapshot(&self, revision: &str) -> PathBuf {
