@@ -129,13 +129,13 @@ fn built_in() -> jounce::Result<[(&'static str, Graph); 5]> {
     let input = |name, shape: &[usize]| var(name, jounce::Shape::of(shape), DType::F32);
     let graph = |y: Array| Graph::new([("y", y)]);
     let wave = |x: Array| (x.sin() * x.tanh() + x.square()).sum(..);
-    let hidden = input("x", &[256, 784]).matmul(&input("w", &[784, 256])).tanh();
-    let loss = hidden.matmul(&input("v", &[256, 10])).square().mean(..);
+    let hidden = input("x", &[256, 784]).matmul(input("w", &[784, 256])).tanh();
+    let loss = hidden.matmul(input("v", &[256, 10])).square().mean(..);
     Ok([
         ("sin(x) tanh(x) + x^2, summed over 8", graph(wave(input("x", &[8])))?),
         ("sin(x) tanh(x) + x^2, summed over 4,000,000", graph(wave(input("x", &[4_000_000])))?),
         ("softmax of 1024 x 1024", graph(input("x", &[1024, 1024]).softmax(-1))?),
-        ("product of 512 x 512", graph(input("a", &[512, 512]).matmul(&input("b", &[512, 512])))?),
+        ("product of 512 x 512", graph(input("a", &[512, 512]).matmul(input("b", &[512, 512])))?),
         ("gradient of a 784-256-10 network, 256 rows", graph(loss)?.gradient("y", ["w", "v"])?),
     ])
 }
