@@ -47,7 +47,8 @@ pub(super) fn search<P>(
             if trial.slope * (trial.step - best.step) >= 0.0 {
                 far = Some(best);
             }
-            (best, found) = (trial, Some(point));
+            // A step too short to change the loss is no progress.
+            (best, found) = (trial, (trial.loss < start.loss).then_some(point));
         }
         step = match far {
             None => between(previous, best, 2.0, 10.0),

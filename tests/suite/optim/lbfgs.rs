@@ -70,10 +70,10 @@ fn each_way_to_stop_is_reported() {
     assert_eq!(stop(Lbfgs::default(), 1), (Stop::Observer, 1));
     assert_eq!(stop(Lbfgs::default().loss_tolerance(1.0), 9), (Stop::Loss, 1));
 
-    let mut x = array([0.0f64]);
+    let mut x = array([1.0f64]);
     let misleading = |x: &Array| (2.0 * x.detach() - x).sum(..);
     assert_eq!(Lbfgs::default().minimise(&mut x, misleading).unwrap().stop, Stop::LineSearch);
-    assert_eq!(numbers(&x), [0.0]);
+    assert_eq!(numbers(&x), [1.0]);
 }
 
 #[test]

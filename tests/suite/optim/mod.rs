@@ -2,6 +2,7 @@
 
 mod first_order;
 mod lbfgs;
+mod resume_from_files;
 mod schedules;
 
 use jounce::prelude::*;
