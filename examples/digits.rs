@@ -5,7 +5,7 @@ mod common;
 
 use std::{env, fs};
 
-use common::{Adam, Mlp, Outcome, train};
+use common::{Outcome, forward, layers, train};
 use jounce::prelude::*;
 
 const PIXELS: usize = 64;
@@ -33,39 +33,41 @@ impl Digits {
     }
 
     /// A random four fifths to train on, and the rest to test on.
-    fn split(&self, rng: &mut fastrand::Rng) -> (Self, Self) {
-        let mut rows: Vec<i64> = (0..).take(self.labels.size()).collect();
-        rng.shuffle(&mut rows);
-        let (held_out, training) = rows.split_at(rows.len() / 5);
-        (self.rows(&array(training)), self.rows(&array(held_out)))
+    fn split(&self) -> (Self, Self) {
+        let count = self.labels.size();
+        let rows = random::permutation(count);
+        (self.rows(&rows.slice(s![count / 5..])), self.rows(&rows.slice(s![..count / 5])))
     }
 }
 
-fn cross_entropy(model: &Mlp, batch: &Digits) -> Array {
-    let log_odds = model.forward(&batch.images).log_softmax(-1);
-    -log_odds.gather(1, batch.labels.expand_dims(1)).mean(..)
-}
+type Model = Vec<nn::Linear>;
 
-fn fit(digits: &Digits, rng: &mut fastrand::Rng) -> Outcome<Mlp> {
+fn fit(digits: &Digits) -> Outcome<Model> {
     // Traced and compiled once, from the choice of rows to the update of the weights.
-    let step = hybridize_mut(|adam: &mut Adam, rows: &Array| {
-        let batch = digits.rows(rows);
-        adam.descend(|model| cross_entropy(model, &batch), 3e-3)
+    let step = hybridize_mut(|(model, adam): &mut (Model, optim::Adam), digits: &Digits| {
+        let Digits { images, labels } =
+            digits.rows(&random::randint(0, digits.labels.size(), BATCH));
+        let loss =
+            |model: &Model| nn::loss::cross_entropy(&forward(model, &images), &labels).mean(..);
+        let (loss, slopes) = value_and_grad(loss)(model);
+        adam.update(model, &slopes);
+        loss
     });
-    let mut adam = Adam::new(Mlp::new(&[PIXELS, 128, CLASSES], rng));
-    let count = i64::try_from(digits.labels.size())?;
-    train(STEPS, |_| step(&mut adam, &array([(); BATCH].map(|()| rng.i64(0..count)))))?;
-    Ok(adam.model)
+    let model = layers(&[PIXELS, 128, CLASSES]);
+    let adam = optim::Adam::new(&model, 3e-3);
+    let mut state = (model, adam);
+    train(STEPS, || step(&mut state, digits))?;
+    Ok(state.0)
 }
 
 fn main() -> Outcome {
-    let mut rng = fastrand::Rng::with_seed(0);
-    let (training, held_out) = Digits::load()?.split(&mut rng);
-    let model = fit(&training, &mut rng)?;
+    random::seed(0);
+    let (training, held_out) = Digits::load()?.split();
+    let model = fit(&training)?;
 
     // The same code on a variable gives a graph for any batch size, with the weights inside.
     let images = var("images", dims!["batch", PIXELS], DType::F32);
-    let graph = Graph::new([("digit", model.forward(&images).argmax(-1))])?;
+    let graph = Graph::new([("digit", forward(&model, &images).argmax(-1))])?;
     let path = env::temp_dir().join("jounce-digits.json");
     fs::write(&path, graph.to_json())?;
     println!("exported the model to {}", path.display());

@@ -104,6 +104,9 @@ mod manual {
     #[doc = include_str!("../docs/nn.md")]
     struct NeuralNetworks;
 
+    #[doc = include_str!("../docs/optim.md")]
+    struct Optimisers;
+
     #[doc = include_str!("../docs/vmap.md")]
     struct Vmap;
 
