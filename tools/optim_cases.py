@@ -33,6 +33,10 @@ SPARSE: dict[str, Maker] = {
 }
 
 
+def numbers(tensor: torch.Tensor) -> list[float]:
+    return [float(value) for value in tensor.flatten()]
+
+
 def wave(step: int) -> torch.Tensor:
     """The starting weights for step -1, and then each step's gradient."""
     return torch.sin(torch.arange(8, dtype=torch.float64) * 1.3 + step * 0.7 + 0.1).reshape(4, 2)
@@ -45,7 +49,7 @@ def dense(make: Maker) -> list[float]:
     for step in range(STEPS):
         weights[0].grad, weights[1].grad = wave(step), torch.view_as_complex(wave(step))
         optimiser.step()
-    return torch.cat([weights[0], torch.view_as_real(weights[1])]).flatten().tolist()
+    return numbers(torch.cat([weights[0], torch.view_as_real(weights[1])]))
 
 
 def half(dtype: torch.dtype) -> list[float]:
@@ -56,7 +60,7 @@ def half(dtype: torch.dtype) -> list[float]:
         weight.grad = (wave(step) * 1e-4).to(dtype).float()
         optimiser.step()
         weight.copy_(weight.to(dtype))
-    return weight.flatten().tolist()
+    return numbers(weight)
 
 
 def sparse(make: Maker) -> list[float]:
@@ -67,7 +71,7 @@ def sparse(make: Maker) -> list[float]:
         values = wave(step)[rows]
         weight.grad = torch.sparse_coo_tensor(indices, values, (4, 2), check_invariants=True)
         optimiser.step()
-    return weight.flatten().tolist()
+    return numbers(weight)
 
 
 def row_by_row(make: Maker) -> list[float]:
@@ -78,7 +82,7 @@ def row_by_row(make: Maker) -> list[float]:
         for row, weight in enumerate(weights):
             weight.grad = wave(step)[row] if row in rows else None
         optimiser.step()
-    return torch.cat(weights).tolist()
+    return numbers(torch.cat(weights))
 
 
 def rates(make: Callable[[optim.Optimizer], lr_scheduler.LRScheduler]) -> list[float]:
@@ -102,7 +106,7 @@ def clipped() -> list[float]:
     slopes = [wave(0), torch.view_as_complex(wave(1))]
     weights[0].grad, weights[1].grad = slopes
     torch.nn.utils.clip_grad_norm_(weights, 0.5)
-    return torch.cat([slopes[0], torch.view_as_real(slopes[1])]).flatten().tolist()
+    return numbers(torch.cat([slopes[0], torch.view_as_real(slopes[1])]))
 
 
 def rosenbrock_evaluations() -> list[float]:

@@ -210,12 +210,14 @@ struct Memory {
     pairs: VecDeque<Pair>,
     /// The inverse of the curvature along the last step.
     scale: Option<f64>,
-    pair: Box<dyn Fn(&[Array; 4]) -> (Pair, Array)>,
+    pair: Program<[Array; 4], (Pair, Array)>,
     remove: Update<Pair, Array>,
     restore: Update<(Pair, Array), ()>,
     rescale: Update<Array, ()>,
-    slope: Box<dyn Fn(&[Array; 2]) -> Array>,
+    slope: Program<[Array; 2], Array>,
 }
+
+type Program<X, Y> = Box<dyn Fn(&X) -> Y>;
 
 /// A program that overwrites a vector.
 type Update<X, Y> = Box<dyn Fn(&mut Array, &X) -> Y>;

@@ -64,8 +64,8 @@ impl Rule {
         let (mut weight, mut slope) = (old[0].clone(), slope.clone());
         match method {
             _ if weight_decay == 0.0 => {}
-            Method::AdamW => weight = weight * (1.0 - weight_decay * rate),
-            _ => slope = slope + weight_decay * &weight,
+            Method::AdamW => weight *= 1.0 - weight_decay * rate,
+            _ => slope += weight_decay * &weight,
         }
         match (method, &old[1..]) {
             (Method::Sgd | Method::Nesterov, [velocity]) => {
