@@ -13,7 +13,7 @@ pub(super) struct Dots;
 
 impl Kernel for Dots {
     #[inline(always)]
-    unsafe fn run<V: Vector>(products: &Product<V::Element>) {
+    unsafe fn run<V: Vector>(self, products: &Product<V::Element>) {
         for product in products.each() {
             // SAFETY: the caller's promise.
             unsafe { dots::<V>(&product) }

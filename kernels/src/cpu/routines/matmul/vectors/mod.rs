@@ -4,7 +4,9 @@
 //! rows. *Dots* has vectors along the terms, which suits a result of very few columns. Either may
 //! work on the transposed product, and an estimate of the cycles picks one of the four.
 
+mod ahead;
 mod dots;
+mod fetching;
 mod pack;
 mod strip;
 mod tiles;
@@ -95,9 +97,9 @@ impl Vectors {
         // SAFETY: the caller's promise.
         unsafe {
             if self.dots {
-                self.start::<dots::Dots, T>(&self.orient(product));
+                self.start(dots::Dots, &self.orient(product));
             } else {
-                self.start::<tiles::Tiles<false>, T>(&self.orient(product));
+                self.start(tiles::Tiles::<false>, &self.orient(product));
             }
         }
     }
@@ -108,25 +110,25 @@ impl Vectors {
     /// As for [`Self::run`], but the result is [`Self::packed_bytes`] of room, which are not none.
     pub unsafe fn pack<T: Number>(self, product: &Product<T>) {
         // SAFETY: the caller's promise.
-        unsafe { self.start::<pack::Right, T>(product) }
+        unsafe { self.start(pack::Right, product) }
     }
 
     /// # Safety
     /// As for [`Self::run`], but the right operand's address is that of its packed copy.
     pub unsafe fn run_packed<T: Number>(self, product: &Product<T>) {
         // SAFETY: the caller's promise.
-        unsafe { self.start::<tiles::Tiles<true>, T>(product) }
+        unsafe { self.start(tiles::Tiles::<true>, product) }
     }
 
     #[inline]
-    unsafe fn start<K: Kernel, T: Number>(self, product: &Product<T>) {
+    unsafe fn start<K: Kernel, T: Number>(self, kernel: K, product: &Product<T>) {
         // SAFETY: the caller's promise, and `candidates` has checked the CPU.
         unsafe {
             match (self.avx512, T::DTYPE) {
-                (true, DType::F32) => call::<K, __m512>(&product.cast()),
-                (true, _) => call::<K, __m512d>(&product.cast()),
-                (false, DType::F32) => call::<K, __m256>(&product.cast()),
-                (false, _) => call::<K, __m256d>(&product.cast()),
+                (true, DType::F32) => call::<K, __m512>(kernel, &product.cast()),
+                (true, _) => call::<K, __m512d>(kernel, &product.cast()),
+                (false, DType::F32) => call::<K, __m256>(kernel, &product.cast()),
+                (false, _) => call::<K, __m256d>(kernel, &product.cast()),
             }
         }
     }
@@ -136,7 +138,7 @@ impl Vectors {
 trait Kernel {
     /// # Safety
     /// The products must be valid, and the caller compiled for the features of `V`.
-    unsafe fn run<V: Vector>(products: &Product<V::Element>);
+    unsafe fn run<V: Vector>(self, products: &Product<V::Element>);
 }
 
 /// Runs a kernel as a function of its own, compiled for the features of `V`.
@@ -144,27 +146,27 @@ trait Kernel {
 /// # Safety
 /// The products must be valid, and the CPU have those features.
 #[inline(always)]
-unsafe fn call<K: Kernel, V: Vector>(products: &Product<V::Element>) {
+unsafe fn call<K: Kernel, V: Vector>(kernel: K, products: &Product<V::Element>) {
     #[inline(never)]
     #[target_feature(enable = "avx512f")]
-    unsafe fn with_avx512<K: Kernel, V: Vector>(products: &Product<V::Element>) {
+    unsafe fn with_avx512<K: Kernel, V: Vector>(kernel: K, products: &Product<V::Element>) {
         // SAFETY: the caller's promise.
-        unsafe { K::run::<V>(products) }
+        unsafe { kernel.run::<V>(products) }
     }
 
     #[inline(never)]
     #[target_feature(enable = "avx2,fma")]
-    unsafe fn with_avx2<K: Kernel, V: Vector>(products: &Product<V::Element>) {
+    unsafe fn with_avx2<K: Kernel, V: Vector>(kernel: K, products: &Product<V::Element>) {
         // SAFETY: the caller's promise.
-        unsafe { K::run::<V>(products) }
+        unsafe { kernel.run::<V>(products) }
     }
 
     // SAFETY: the caller's promise.
     unsafe {
         if const { size_of::<V>() == 64 } {
-            with_avx512::<K, V>(products);
+            with_avx512::<K, V>(kernel, products);
         } else {
-            with_avx2::<K, V>(products);
+            with_avx2::<K, V>(kernel, products);
         }
     }
 }

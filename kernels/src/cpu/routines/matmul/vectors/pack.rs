@@ -35,7 +35,7 @@ pub(super) struct Right;
 
 impl Kernel for Right {
     #[inline(always)]
-    unsafe fn run<V: Vector>(products: &Product<V::Element>) {
+    unsafe fn run<V: Vector>(self, products: &Product<V::Element>) {
         for Product { n, k, b, c, .. } in products.each() {
             let (packed, width) = (strips::<V>(c.first, [k, n]), strip::width::<V>());
             let to = |term, column: usize| packed.nth(column / width).from(term, column % width);

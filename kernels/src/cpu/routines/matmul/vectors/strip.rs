@@ -1,5 +1,6 @@
 //! The innermost loops: a strip of the result, a few vectors wide, as tiles kept in registers.
 
+use super::ahead::{Ahead, PERIOD};
 use super::{Kernel, call, put};
 use crate::cpu::routines::matmul::product::Product;
 use crate::cpu::routines::number::Number;
@@ -21,10 +22,10 @@ pub(super) unsafe fn run<V: Vector>(strips: &Product<V::Element>) {
     unsafe {
         match strips.n.div_ceil(V::LANES) {
             0 => {}
-            1 => call::<Strip<8, 1>, V>(strips),
-            2 => call::<Strip<HEIGHT, 2>, V>(strips),
-            3 if const { V::ACROSS > 2 } => call::<Strip<HEIGHT, 3>, V>(strips),
-            4 if const { V::ACROSS > 2 } => call::<Strip<HEIGHT, 4>, V>(strips),
+            1 => call::<_, V>(Strip::<8, 1>, strips),
+            2 => call::<_, V>(Strip::<HEIGHT, 2>, strips),
+            3 if const { V::ACROSS > 2 } => call::<_, V>(Strip::<HEIGHT, 3>, strips),
+            4 if const { V::ACROSS > 2 } => call::<_, V>(Strip::<HEIGHT, 4>, strips),
             _ => unreachable!("a strip is at most `ACROSS` vectors wide"),
         }
     }
@@ -35,14 +36,38 @@ struct Strip<const H: usize, const W: usize>;
 
 impl<const H: usize, const W: usize> Kernel for Strip<H, W> {
     #[inline(always)]
-    unsafe fn run<V: Vector>(strips: &Product<V::Element>) {
-        // SAFETY: no tile is higher than the rows that are left.
+    unsafe fn run<V: Vector>(self, strips: &Product<V::Element>) {
+        // SAFETY: the caller's promise.
+        unsafe { cover_all::<V, H, W>(strips, None) }
+    }
+}
+
+/// Covers strips of the full [`width`], and fetches other data meanwhile.
+impl Kernel for &mut Ahead {
+    #[inline(always)]
+    unsafe fn run<V: Vector>(self, strips: &Product<V::Element>) {
+        // SAFETY: the caller's promise.
         unsafe {
-            let rest = cover::<V, H, W>(strips);
-            let rest = cover::<V, 4, W>(&rest);
-            let rest = cover::<V, 2, W>(&rest);
-            cover::<V, 1, W>(&rest);
+            if const { V::ACROSS == 2 } {
+                cover_all::<V, HEIGHT, 2>(strips, Some(self));
+            } else {
+                cover_all::<V, HEIGHT, 4>(strips, Some(self));
+            }
         }
+    }
+}
+
+#[inline(always)]
+unsafe fn cover_all<V: Vector, const H: usize, const W: usize>(
+    strips: &Product<V::Element>,
+    mut ahead: Option<&mut Ahead>,
+) {
+    // SAFETY: no tile is higher than the rows that are left.
+    unsafe {
+        let rest = cover::<V, H, W>(strips, &mut ahead);
+        let rest = cover::<V, 4, W>(&rest, &mut ahead);
+        let rest = cover::<V, 2, W>(&rest, &mut ahead);
+        cover::<V, 1, W>(&rest, &mut ahead);
     }
 }
 
@@ -50,13 +75,14 @@ impl<const H: usize, const W: usize> Kernel for Strip<H, W> {
 #[inline(always)]
 unsafe fn cover<V: Vector, const H: usize, const W: usize>(
     strips: &Product<V::Element>,
+    ahead: &mut Option<&mut Ahead>,
 ) -> Product<V::Element> {
     let tiles = strips.m / H;
     if tiles > 0 {
         for strip in strips.each() {
             for i in 0..tiles {
                 // SAFETY: the tile is within a valid strip.
-                unsafe { tile::<V, H, W>(&strip.rows(i * H..(i + 1) * H)) };
+                unsafe { tile::<V, H, W>(&strip.rows(i * H..(i + 1) * H), ahead) };
             }
         }
     }
@@ -66,7 +92,10 @@ unsafe fn cover<V: Vector, const H: usize, const W: usize>(
 /// Writes a strip of `H` rows, or adds to it.
 #[inline(always)]
 #[allow(clippy::needless_range_loop, reason = "constant ranges unroll into registers")]
-unsafe fn tile<V: Vector, const H: usize, const W: usize>(strip: &Product<V::Element>) {
+unsafe fn tile<V: Vector, const H: usize, const W: usize>(
+    strip: &Product<V::Element>,
+    ahead: &mut Option<&mut Ahead>,
+) {
     let &Product { n, k, a, b, c, add, .. } = strip;
     let last_lanes = n - (W - 1) * V::LANES;
     // SAFETY: the mask keeps the last vector of each row within the strip.
@@ -74,6 +103,11 @@ unsafe fn tile<V: Vector, const H: usize, const W: usize>(strip: &Product<V::Ele
         let (zero, mask) = (V::splat(V::Element::ZERO), V::mask(last_lanes));
         let mut sums = [[zero; W]; H];
         for term in 0..k {
+            if let Some(ahead) = ahead
+                && term % PERIOD == 0
+            {
+                ahead.advance();
+            }
             let mut right = [zero; W];
             for j in 0..W {
                 let from = b.at(term, 0).add(j * V::LANES);

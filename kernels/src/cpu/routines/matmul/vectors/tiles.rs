@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::fetching::{Fetching, fetches};
 use super::{Kernel, call, pack, strip};
 use crate::cpu::routines::matmul::product::{Matrix, Product};
 use crate::cpu::routines::simd::Vector;
@@ -9,14 +10,12 @@ use crate::cpu::routines::simd::Vector;
 /// The terms that a tile sums before adding them to the result. Short runs keep a strip of the right
 /// operand in the L1 cache, and rounding errors small.
 pub(super) const TERMS: usize = 128;
-/// The same where a large right operand is read once. A prefetcher follows this many of its rows.
-const STREAMS: usize = 32;
 /// The rows that pass over one strip of the right operand before the next.
 const ROWS: usize = 24;
 /// The rows that repay a copy of a right operand that is only a little slow where it lies.
 const MANY: usize = 96;
 /// The bytes of a right operand that the L2 cache holds from one call to the next.
-const CACHED: usize = 1 << 20;
+pub(super) const CACHED: usize = 1 << 20;
 
 /// Whether the right operand must be copied, or is worth copying for this many rows.
 #[inline(always)]
@@ -34,7 +33,7 @@ pub(super) struct Tiles<const PACKED: bool>;
 
 impl<const PACKED: bool> Kernel for Tiles<PACKED> {
     #[inline(always)]
-    unsafe fn run<V: Vector>(products: &Product<V::Element>) {
+    unsafe fn run<V: Vector>(self, products: &Product<V::Element>) {
         let &Product { n, k, b, .. } = products;
         let (size, width) = (size_of::<V::Element>(), strip::width::<V>());
         let packs = !PACKED && packs(products, size);
@@ -44,11 +43,11 @@ impl<const PACKED: bool> Kernel for Tiles<PACKED> {
                 if packs { pack_small::<V>(products) } else { strip::run::<V>(products) }
             };
         }
-        let streams = !PACKED && !packs && n > width && k * n * size > CACHED;
-        let (depth, breadth) = match streams {
-            true => (STREAMS, n),
-            false => (k.div_ceil(k.div_ceil(TERMS)), pack::ROOM / (TERMS * size)),
-        };
+        if !PACKED && fetches::<V>(products) {
+            // SAFETY: the caller's promise.
+            return unsafe { call::<_, V>(Fetching, products) };
+        }
+        let (depth, breadth) = (k.div_ceil(k.div_ceil(TERMS)), pack::ROOM / (TERMS * size));
         for whole in products.each() {
             for columns in runs(n, breadth) {
                 for terms in runs(k, depth) {
@@ -61,7 +60,7 @@ impl<const PACKED: bool> Kernel for Tiles<PACKED> {
                     } else if packs {
                         let copy = pack::strips::<V>(pack::room(), [block.k, block.n]);
                         // SAFETY: the breadth is such that the block fits the room.
-                        unsafe { call::<pack::Right, V>(&Product { c: copy, ..block }) };
+                        unsafe { call::<_, V>(pack::Right, &Product { c: copy, ..block }) };
                         block.b = copy;
                     }
                     // SAFETY: the block is part of a valid product.
@@ -81,7 +80,7 @@ unsafe fn pack_small<V: Vector>(products: &Product<V::Element>) {
         let some = Product { count: some.len(), ..products.nth(some.start) };
         // SAFETY: the room holds a strip of `TERMS` terms.
         unsafe {
-            call::<pack::Right, V>(&Product { c: copy, ..some });
+            call::<_, V>(pack::Right, &Product { c: copy, ..some });
             strip::run::<V>(&Product { b: copy, ..some });
         }
     }
@@ -107,7 +106,7 @@ unsafe fn run_block<V: Vector>(block: &Product<V::Element>) {
 
 /// Cuts `0..len` into ranges of `step`, and a shorter one.
 #[inline(always)]
-fn runs(len: usize, step: usize) -> impl Iterator<Item = Range<usize>> {
+pub(super) fn runs(len: usize, step: usize) -> impl Iterator<Item = Range<usize>> {
     let starts = std::iter::successors(Some(0), move |start| Some(start + step));
     starts.take_while(move |&start| start < len).map(move |start| start..len.min(start + step))
 }
