@@ -7,6 +7,7 @@
 #[path = "../workloads/data.rs"]
 #[allow(dead_code, reason = "the workloads need more")]
 mod data;
+mod language;
 mod measure;
 #[path = "../workloads/timing.rs"]
 mod timing;
@@ -16,7 +17,7 @@ use std::process::ExitCode;
 
 use measure::{Bench, Measurement};
 
-type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
+type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 type Case = fn(&Bench) -> Outcome<Measurement>;
 
 const CASES: &[(&str, Case)] = &[
@@ -25,6 +26,10 @@ const CASES: &[(&str, Case)] = &[
     ("resnet18_8", |bench| vision::resnet18(bench, 8)),
     ("conv_step", vision::conv_step),
     ("depthwise", vision::depthwise),
+    ("distilgpt2", language::distilgpt2),
+    ("minilm_1x16", language::minilm::<1, 16>),
+    ("minilm_1x128", language::minilm::<1, 128>),
+    ("minilm_8x64", language::minilm::<8, 64>),
 ];
 
 fn run() -> Outcome {

@@ -72,7 +72,7 @@ def distilgpt2(peer: str) -> Call | None:
             for i in range(count):
                 output = (step if i else model)(tokens[-1], past_key_values=cache, logits_to_keep=1)
                 tokens.append(output.logits.argmax(-1))
-        return [torch.cat(tokens[1:], 1)]
+        return tokens[1:]
 
     return generate
 
