@@ -2,3 +2,4 @@
 //! `cargo test --test suite downloads -- --ignored`.
 
 mod vision;
+mod language;
