@@ -303,6 +303,7 @@ mod tests {
             check(rng, dtype, &[], [99, 3, 530]);
             check(rng, dtype, &[], [2, 510, 530]);
             check(rng, dtype, &[], [9, 530, 140]);
+            check(rng, dtype, &[], [1, 531, 270]);
             check(rng, dtype, &[11], [7, 35, 19]);
         }
     }

@@ -120,7 +120,15 @@ mod tests {
 
     #[test]
     fn blocks_of_rows_or_terms_give_the_whole_product() {
-        let shapes = [[100, 3, 530], [100, 140, 70], [9, 33, 1], [2, 40, 20]];
+        let shapes = [
+            [100, 3, 530],
+            [100, 140, 70],
+            [9, 33, 1],
+            [2, 40, 20],
+            [1, 531, 270],
+            [1, 34, 4100],
+            [9, 530, 140],
+        ];
         for ([m, k, n], form) in shapes.into_iter().flat_map(|s| (0..4).map(move |form| (s, form)))
         {
             let ((a, left), (b, right)) = (matrix(m, k, form & 1 > 0), matrix(k, n, form & 2 > 0));

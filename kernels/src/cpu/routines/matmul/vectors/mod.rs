@@ -2,12 +2,14 @@
 //!
 //! There are two kernels. *Tiles* keeps a block of the result in registers, with vectors along its
 //! rows. *Dots* has vectors along the terms, which suits a result of very few columns. Either may
-//! work on the transposed product, and an estimate of the cycles picks one of the four.
+//! work on the transposed product, and an estimate of the cycles picks one of the four. For a large
+//! right operand and few rows, tiles give way to *fetching* or *streaming*.
 
 mod ahead;
 mod dots;
 mod fetching;
 mod pack;
+mod streaming;
 mod strip;
 mod tiles;
 
@@ -30,8 +32,10 @@ impl Vectors {
     /// `None` if the product is better left to the library, or the CPU lacks AVX2.
     pub fn plan(dtype: DType, product: &Product<()>) -> Option<Self> {
         let &Product { m, n, k, .. } = product;
-        // The library streams a large matrix past a single vector as fast as memory allows.
-        if m.min(n) == 1 && m.max(n) > 256 && m.max(n) * k > 1 << 18 {
+        // The library takes a large matrix's dot products with a vector as fast as memory allows.
+        let streams =
+            [*product, product.transposed()].map(|p| streaming::streams(&p, dtype.size()));
+        if m.min(n) == 1 && m.max(n) > 256 && m.max(n) * k > 1 << 18 && !streams.contains(&true) {
             return None;
         }
         // With AVX2, tiles reach 80 to 90% of the peak, so a wide result is left to the library.

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::fetching::{Fetching, fetches};
+use super::streaming::{Streaming, streams};
 use super::{Kernel, call, pack, strip};
 use crate::cpu::routines::matmul::product::{Matrix, Product};
 use crate::cpu::routines::simd::Vector;
@@ -42,6 +43,10 @@ impl<const PACKED: bool> Kernel for Tiles<PACKED> {
             return unsafe {
                 if packs { pack_small::<V>(products) } else { strip::run::<V>(products) }
             };
+        }
+        if !PACKED && streams(products, size) {
+            // SAFETY: the caller's promise.
+            return unsafe { call::<_, V>(Streaming, products) };
         }
         if !PACKED && fetches::<V>(products) {
             // SAFETY: the caller's promise.
