@@ -70,7 +70,7 @@ def distilgpt2(peer: str) -> Call | None:
         tokens = [prompt]
         with torch.no_grad():
             for i in range(count):
-                output = (step if i else model)(tokens[-1], past_key_values=cache, logits_to_keep=1)
+                output = (step if i else model)(tokens[-1], cache=cache, logits_to_keep=1)
                 tokens.append(output.logits.argmax(-1))
         return tokens[1:]
 
@@ -179,6 +179,7 @@ def main() -> None:
     if not options.only:
         compare(options.bench, options.peers, options.names)
         return
+    os.environ.update(TRANSFORMERS_VERBOSITY="error", HF_HUB_DISABLE_PROGRESS_BARS="1")
     for name, case in CASES.items():
         if name.startswith(tuple(options.names) or "") and (call := case(options.only)):
             print(json.dumps({"name": name, **measure(call)}), flush=True)
