@@ -21,7 +21,6 @@ type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 type Case = fn(&Bench) -> Outcome<Measurement>;
 
 const CASES: &[(&str, Case)] = &[
-    // One line for each case.
     ("resnet18_1", |bench| vision::resnet18(bench, 1)),
     ("resnet18_8", |bench| vision::resnet18(bench, 8)),
     ("conv_step", vision::conv_step),

@@ -1,5 +1,5 @@
 //! Published models against their references. These download, so they run only when asked for:
 //! `cargo test --test suite downloads -- --ignored`.
 
-mod vision;
 mod language;
+mod vision;

@@ -14,7 +14,8 @@ fn resnet18_gives_the_logits_of_timm() -> Result<()> {
     let images = Array::from_vec((0..2 * 3 * 224 * 224).map(pixel).collect(), [2, 3, 224, 224]);
     let logits = ResNet::load(PRETRAINED)?.forward(&images);
     assert_eq!(logits.shape(), [2, 1000]);
-    let error = (logits.reshape(-1).slice(s![..;7]) - array(expected)).abs().max(..).item::<f32>()?;
+    let error =
+        (logits.reshape(-1).slice(s![..;7]) - array(expected)).abs().max(..).item::<f32>()?;
     assert!(error <= 1e-3, "the logits are off by {error}");
     Ok(())
 }
