@@ -1,6 +1,7 @@
 //! The `jounce` command, run as a user would.
 
 mod hub;
+mod show;
 
 use std::collections::BTreeMap;
 use std::fs;
