@@ -154,6 +154,15 @@ open (float[n, 6] x, float[n] offset, int64[2] shape) => (float[] y, float[] z) 
     z = Neg(offset)
 }"""
 
+DECLARED = """
+<ir_version: 9, opset_import: ["": 18]>
+declared (float[2, 2] x, int64[1] axes, int64[2] shape, int64[3] sizes)
+=> (float[2] y, float[1, 4] row, float[3, 2, 2] copies) {
+    y = ReduceLogSum<keepdims = 0>(x, axes)
+    row = Reshape(x, shape)
+    copies = Expand(x, sizes)
+}"""
+
 UNSUPPORTED = """
 <ir_version: 9, opset_import: ["": 19, "vendor": 1]>
 unsupported (float[2] x, bool flag, string[2] text) => (float[] y) {
@@ -198,6 +207,16 @@ def weighted() -> None:
     record("external", [{"x": normal(3)}], {})
 
 
+def declared() -> None:
+    """Two ways to get the declared shapes."""
+    x = np.array([[1, 2], [4, 8]], np.float32)
+    runs = [
+        {"axes": [0], "shape": [1, 4], "sizes": [3, 2, 2]},
+        {"axes": [-1], "shape": [-1, 4], "sizes": [3, 1, 2]},
+    ]
+    write("declared", DECLARED, [{"x": x} | {k: np.array(run[k]) for k in run} for run in runs])
+
+
 def main() -> None:
     FOLDER.mkdir(exist_ok=True)
     torch.manual_seed(0)
@@ -224,6 +243,7 @@ def main() -> None:
     write("unsupported", UNSUPPORTED, [])
     write("endless", ENDLESS, [])
     weighted()
+    declared()
 
 
 if __name__ == "__main__":

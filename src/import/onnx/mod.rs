@@ -19,6 +19,7 @@ macro_rules! supported {
     };
 }
 
+mod declared;
 mod node;
 mod ops;
 mod proto;
@@ -75,6 +76,7 @@ fn import(path: &Path, options: &Options) -> Result<Model> {
 
     let importer = Importer::new(path, &file.functions, weights.collect());
     let mut scope = Scope::new(&importer, &file.opsets);
+    scope.declarations = &graph.outputs;
     for (name, array) in inputs.iter().cloned().chain(stored) {
         let weight = importer.weights.get(name).map(|w| var(name, w.dims().clone(), w.dtype()));
         scope.define(name, weight.map_or(array, Ok).map(Value::from));
@@ -143,7 +145,7 @@ fn input(
         shape.iter().map(|dim| dim.substitute(&|name| sizes.get(name).cloned())).collect()
     };
     let shape = given_shape(info, options)?.cloned().or_else(|| declared_shape(info).map(sized));
-    let no_shape = || error(format!("the input {name:?} has no shape; give it one"));
+    let no_shape = || error(format!("the input {name:?} has no shape: {GIVE_SHAPES}"));
     let array = var(name, shape.ok_or_else(no_shape)?, dtype);
     array.check().map_err(|fault| error(format!("the input {name:?}: {}", fault.cause)))?;
     Ok(array)
@@ -187,6 +189,8 @@ fn of_value(name: &str, array: Result<Array>) -> Result<Array> {
         false => fault,
     })
 }
+
+const GIVE_SHAPES: &str = "give the inputs' shapes with --shape or Options::shape";
 
 const UNSUPPORTED: &str = "unsupported";
 

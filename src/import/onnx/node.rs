@@ -5,7 +5,7 @@ use std::cell::Cell;
 
 use super::scope::Scope;
 use super::sizes::Value;
-use super::{error, proto, tensor, unsupported};
+use super::{GIVE_SHAPES, error, proto, tensor, unsupported};
 use crate::{Array, DType, Dim, Graph, Result};
 
 /// The most entries that are read from an input that decides a shape.
@@ -124,6 +124,9 @@ impl<'a, 'm> Node<'a, 'm> {
         let array = self.input(i)?.astype(dtype);
         let size = array.try_size().map_err(|_| self.needs_shapes(i))?;
         ensure!(size <= MAX_LISTED, "input {i} has {size} entries, which is too many");
+        if size == 0 {
+            return Ok(Array::zeros(array.dims(), dtype));
+        }
         if crate::eval(&array).is_ok() {
             return Ok(array);
         }
@@ -131,13 +134,17 @@ impl<'a, 'm> Node<'a, 'm> {
         let graph = Graph::new([("value", array)]).map_err(varies)?;
         let weights = &self.scope.importer.weights;
         let open: Vec<_> = graph.inputs().iter().filter(|&x| !weights.contains_key(x)).collect();
-        supported!(open.is_empty(), "input {i} must be known at import: fix the value of {open:?}");
+        supported!(
+            open.is_empty(),
+            "input {i} must be known at import: fix the value of {open:?} with --value or \
+             Options::value"
+        );
         let outputs = graph.run(graph.inputs().iter().map(|name| (name.as_str(), &weights[name])));
         Ok(outputs.map_err(|_| self.needs_shapes(i))?["value"].clone())
     }
 
     fn needs_shapes(&self, i: usize) -> crate::Error {
-        unsupported(format!("input {i} depends on a named size: give the inputs' shapes"))
+        unsupported(format!("input {i} depends on a named size: {GIVE_SHAPES}"))
     }
 
     pub fn attribute<T: FromAttribute<'m>>(&self, name: &str) -> Result<Option<T>> {
@@ -204,7 +211,7 @@ pub fn dims<const N: usize>(x: &Array) -> Result<&[Dim; N]> {
 
 /// A length that must be a number.
 pub fn fixed(dim: &Dim) -> Result<usize> {
-    dim.fixed().ok_or_else(|| unsupported(format!("the named size {dim}: give the inputs' shapes")))
+    dim.fixed().ok_or_else(|| unsupported(format!("the named size {dim}: {GIVE_SHAPES}")))
 }
 
 /// A type that an attribute can be read as.

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use super::node::Node;
 use super::sizes::Value;
-use super::{error, initializers, is_unsupported, ops, proto};
+use super::{declared, declared_shape, error, initializers, is_unsupported, ops, proto};
 use crate::{Array, Error, Result};
 
 /// The versions of ONNX's operators whose meaning the translations know.
@@ -85,6 +85,8 @@ fn standard_version(opsets: &[proto::Opset]) -> Option<i64> {
 pub struct Scope<'a, 'm> {
     pub importer: &'a Importer<'m>,
     pub opset: i64,
+    /// What the model says of the shapes of its outputs.
+    pub declarations: &'m [proto::ValueInfo],
     values: HashMap<&'m str, Result<Value>>,
     /// The scope around a subgraph, whose values it may use.
     outer: Option<&'a Self>,
@@ -96,7 +98,15 @@ pub struct Scope<'a, 'm> {
 impl<'a, 'm> Scope<'a, 'm> {
     pub fn new(importer: &'a Importer<'m>, opsets: &[proto::Opset]) -> Self {
         let opset = standard_version(opsets).unwrap_or(0);
-        Self { importer, opset, values: HashMap::new(), outer: None, arguments: vec![], depth: 0 }
+        Self {
+            importer,
+            opset,
+            declarations: &[],
+            values: HashMap::new(),
+            outer: None,
+            arguments: vec![],
+            depth: 0,
+        }
     }
 
     pub fn define(&mut self, name: &'m str, value: Result<Value>) {
@@ -138,10 +148,7 @@ impl<'a, 'm> Scope<'a, 'm> {
         let values = match (self.importer.function(source), rule(source)) {
             (None, Some(rule)) => {
                 supported!(OPSETS.contains(&self.opset), "opset {}", self.opset);
-                let node = Node::new(self, source, self.inputs(source)?, self.attributes(source));
-                let values = rule.apply(&node)?;
-                node.refuse_unread()?;
-                values
+                self.apply(rule, source)?
             }
             (Some(function), _) => self.call(function, source)?,
             (None, None) => return Err(Error::new(SKIPPED, "")),
@@ -149,6 +156,26 @@ impl<'a, 'm> Scope<'a, 'm> {
         let missing = source.outputs.iter().skip(values.len()).position(|name| !name.is_empty());
         supported!(missing.is_none(), "output {}", values.len() + missing.unwrap_or(0));
         Ok(values)
+    }
+
+    /// Applies an operator's rule. If that refuses, the result's declared shape may yet settle it.
+    fn apply(&self, rule: ops::Rule, source: &'m proto::Node) -> Result<Vec<Value>> {
+        let node = |inputs| Node::new(self, source, inputs, self.attributes(source));
+        let translate = |node: &Node| {
+            let values = rule.apply(node)?;
+            node.refuse_unread().map(|()| values)
+        };
+        let stated = node(self.inputs(source)?);
+        let settle = || {
+            let name = source.outputs.first()?;
+            let info = self.declarations.iter().find(|info| info.name == *name)?;
+            let shape = declared_shape(info)?.fixed()?;
+            declared::outputs(&stated, &shape, |inputs| translate(&node(inputs)))
+        };
+        match translate(&stated) {
+            Err(fault) if is_unsupported(&fault) => settle().ok_or(fault),
+            values => values,
+        }
     }
 
     fn inputs(&self, node: &proto::Node) -> Result<Vec<Option<Value>>> {

@@ -66,6 +66,32 @@ fn functions_branches_and_loops() {
 }
 
 #[test]
+fn a_declared_shape_lets_axes_and_sizes_wait_for_the_run() {
+    let model = check("declared");
+    let x = array([[1.0f32, -1.0], [2.0, 3.0]]);
+    let run = |graph: &Graph, axis: i64, shape: [i64; 2], sizes: [i64; 3]| {
+        let (axes, shape, sizes) = (array([axis]), array(shape), array(sizes));
+        let outputs =
+            graph.run([("x", &x), ("axes", &axes), ("shape", &shape), ("sizes", &sizes)])?;
+        eval(&outputs).map(|()| outputs)
+    };
+    for (axis, shape, sizes) in [
+        (2, [1, 4], [3, 2, 2]),
+        (0, [4, 1], [3, 2, 2]),
+        (0, [0, -1], [3, 2, 2]),
+        (0, [-1, -1], [3, 2, 2]),
+        (0, [1, 4], [1, 2, 2]),
+    ] {
+        let error = run(&model.graph, axis, shape, sizes).map(drop).unwrap_err();
+        assert!(error.cause.contains("out of range"), "{error}");
+    }
+    // The sums of the columns are 3 and 2. That of the first row is 0, and must not matter.
+    let derived = model.graph.gradient("y", ["x"]).unwrap();
+    let (outputs, slopes) = (run(&derived, 0, [1, 4], [3, 2, 2]).unwrap(), [1.0f32 / 3.0, 0.5]);
+    assert_eq!(compare(&outputs["x_grad"], &array([slopes; 2]), 1e-6, 0.0), Ok(()));
+}
+
+#[test]
 fn weights_in_another_file() {
     assert_eq!(check("external").weights["scale"].shape(), [3]);
 }
@@ -76,7 +102,7 @@ fn options_settle_what_the_file_leaves_open() {
     assert_eq!(
         import(Options::default()).unwrap_err(),
         "unsupported operator: Reshape (input 1 must be known at import: fix the value of \
-         [\"shape\"])"
+         [\"shape\"] with --value or Options::value)"
     );
     let fixed = || Options::default().value("shape", array([-1i64, 2]));
     let model = import(fixed()).unwrap();
