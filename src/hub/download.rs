@@ -29,7 +29,8 @@ pub(super) fn fetch(model: &str, file: &str, cache: &Cache) -> Result<PathBuf, S
         let url = format!("{}/{model}/resolve/{revision}/{}", client.endpoint, escape(file));
         let got = answer.insert(client.get(url)?);
         got.commit = got.commit.take().or_else(|| is_commit(&revision).then_some(revision));
-        if got.response.status().is_success() {
+        // A passing fault of the server is no reason to mix in a file of another commit.
+        if got.response.status() != 404 {
             break;
         }
     }

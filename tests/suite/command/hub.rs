@@ -61,6 +61,8 @@ fn a_model_is_downloaded_once_and_the_token_goes_only_to_the_hub() {
         empty("307 Moved\r\nlocation: /renamed"),
         empty(&format!("302 Found\r\nx-repo-commit: {COMMIT}\r\nlocation: {}/blob", store.url)),
         model(),
+        empty("503 Busy"),
+        model(),
     ]);
     succeeds(&mut hub.import(&shell, "me/net"));
     succeeds(&mut hub.import(&shell, "me/net"));
@@ -73,6 +75,8 @@ fn a_model_is_downloaded_once_and_the_token_goes_only_to_the_hub() {
     // Another file comes from the same commit.
     succeeds(&mut hub.import(&shell, "me/net --file a#b.onnx"));
     assert!(hub.requests()[0].starts_with(&format!("GET /me/net/resolve/{COMMIT}/a%23b.onnx ")));
+    // A busy server does not make it take one from the newest instead.
+    fails(&mut hub.import(&shell, "me/net --file other.onnx"), "503");
     let cache = shell.path("cache/hub/models--me--net");
     assert_eq!(fs::read_to_string(cache.join("refs/main")).unwrap(), COMMIT);
     for file in ["onnx/model.onnx", "a#b.onnx"] {
