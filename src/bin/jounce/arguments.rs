@@ -1,6 +1,6 @@
 //! Arguments of the form `NAME=VALUE`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use clap::Args;
@@ -19,6 +19,7 @@ pub struct ShapeArgs {
 impl ShapeArgs {
     /// The shapes of the inputs that are given here, or else are among `arrays`.
     pub fn known<'a>(&'a self, arrays: &'a Arrays) -> Result<BTreeMap<&'a str, Vec<usize>>> {
+        require_distinct("--shape", &self.given)?;
         let mut shapes: BTreeMap<_, _> = arrays.iter().map(|(k, x)| (&**k, x.shape())).collect();
         for (name, shape) in &self.given {
             let named = || format!("--shape {name}: {shape} must be all numbers");
@@ -40,6 +41,15 @@ impl ShapeArgs {
             Ok((name.as_str(), dims.fixed().ok_or_else(open)?))
         };
         graph.inputs().iter().map(settled).collect()
+    }
+}
+
+/// Refuses a name that is repeated, of which only the last would count.
+pub fn require_distinct<T>(option: &str, given: &[(String, T)]) -> Result {
+    let mut seen = BTreeSet::new();
+    match given.iter().find(|(name, _)| !seen.insert(name)) {
+        Some((name, _)) => Err(format!("the input {name:?} is given twice with {option}").into()),
+        None => Ok(()),
     }
 }
 

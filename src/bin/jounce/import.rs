@@ -8,7 +8,7 @@ use clap::Args;
 use jounce::import::{self, Options};
 use jounce::{hub, io};
 
-use crate::arguments::{ShapeArgs, parse_named_file};
+use crate::arguments::{ShapeArgs, parse_named_file, require_distinct};
 use crate::{Result, stored};
 
 /// Where a published model usually keeps its ONNX export.
@@ -36,6 +36,8 @@ pub struct Import {
 
 impl Import {
     pub fn execute(self) -> Result {
+        require_distinct("--shape", &self.shapes.given)?;
+        require_distinct("--value", &self.values)?;
         let path = self.locate()?;
         let mut sources = vec![path.clone()];
         let mut options = Options::default();

@@ -6,7 +6,7 @@ use clap::Args;
 use jounce::{Array, DType, Device, Graph, Outputs, Shapes, Tree, eval, io};
 
 use crate::Result;
-use crate::arguments::parse_named_file;
+use crate::arguments::{parse_named_file, require_distinct};
 use crate::stored::{Arrays, Stored};
 
 #[derive(Args)]
@@ -26,15 +26,14 @@ impl InputArgs {
 
     /// The given inputs and the weights, as the graph declares them.
     pub fn read(&self, Stored { graph, weights, .. }: &Stored) -> Result<Arrays> {
+        require_distinct("--input", &self.files)?;
         let mut given = Arrays::new();
         for (name, file) in &self.files {
             if !graph.inputs().contains(name) {
                 let inputs = describe(graph, |name| !weights.contains_key(name))?;
                 return Err(format!("there is no input {name:?}; the graph takes {inputs}").into());
             }
-            if given.insert(name.clone(), io::load_npy(file)?).is_some() {
-                return Err(format!("the input {name:?} is given twice").into());
-            }
+            given.insert(name.clone(), io::load_npy(file)?);
         }
         let declared = declared(graph)?;
         let mut arrays = weights.clone();

@@ -111,6 +111,8 @@ fn mistakes_are_explained_and_no_input_is_replaced() -> Result<()> {
     fs::write(shell.path("m.onnx"), onnx_negation()).unwrap();
     fs::write(shell.path("m.safetensors"), "another program's").unwrap();
     for (arguments, words) in [
+        ("import m.onnx --value x=a.npy --value x=b.npy -o m.json", "twice with --value"),
+        ("emit net.json --target clif --shape x=1,2 --shape x=3,2", "twice with --shape"),
         ("run net.json -o o.npz", "no value for \"x\" (f32[batch, 2])"),
         ("run net.json --input z=x.npy -o o.npz", "no input \"z\"; the graph takes \"x\""),
         ("run net.json --input x=x.npy --input x=x.npy -o o.npz", "given twice"),
