@@ -72,7 +72,7 @@ impl Options {
     }
 
     /// Fixes an input's value, so that it is a constant of the graph and no longer an input.
-    /// An input that decides a shape or an axis needs this.
+    /// An input that decides a shape or an axis may need this.
     pub fn value(mut self, input: impl Into<String>, value: Array) -> Self {
         self.values.insert(input.into(), value);
         self
