@@ -9,7 +9,7 @@ use prost::Message;
 
 use super::compare;
 
-/// The share of the cases that must pass.
+/// The share of the cases that must pass with no input fixed.
 const TARGET: f64 = 0.7;
 
 #[derive(Message)]
@@ -115,5 +115,5 @@ fn each_case_passes_or_is_refused() {
     }
     println!("{passed} of {} cases pass, {fixed} of them with fixed inputs", cases.len());
     assert!(faults.is_empty(), "{} cases fail:\n{}", faults.len(), faults.join("\n"));
-    assert!(f64::from(passed) >= TARGET * cases.len() as f64);
+    assert!(f64::from(passed - fixed) >= TARGET * cases.len() as f64);
 }
