@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use crate::{
-    Axes, Binary, Compare, Control, Conv, DType, Dim, Entries, Fourier, Graph, Linalg, MAX_RANK,
-    Op, Reduction, Role, Scalar, ScatterMode, Shape, Side, Slide, Sparse, Storage, Unary,
+    Axes, Binary, Collective, Compare, Control, Conv, DType, Dim, Entries, Exchange, Fourier,
+    Graph, Linalg, MAX_RANK, Op, Reduction, Role, Scalar, ScatterMode, Shape, Side, Slide, Sparse,
+    Storage, Unary,
 };
 
 /// How deep control nodes may nest, and any regions in text or JSON that is read.
@@ -37,6 +38,9 @@ pub(crate) struct Attributes {
     pub cause: Option<Arc<str>>,
     pub fixed: Option<usize>,
     pub carries: Option<usize>,
+    pub of: Option<Exchange>,
+    pub ranks: Option<usize>,
+    pub root: Option<usize>,
     pub region: Option<Arc<Graph>>,
     pub second: Option<Arc<Graph>>,
 }
@@ -88,6 +92,11 @@ impl Attributes {
                 (a.bound, a.len) = (Some(bound), Some(len));
             }
             Op::Entries(Entries::Require(cause)) => a.cause = Some(cause),
+            Op::Collective(collective) | Op::Replay(collective) => {
+                let Collective { exchange, ranks, root } = collective;
+                a.of = matches!(op, Op::Replay(_)).then_some(exchange);
+                (a.ranks, a.root) = (Some(ranks), exchange.has_root().then_some(root));
+            }
             Op::Call(_) => {}
             Op::Control(op) => match *op {
                 Control::Scan { fixed, carries, ref len, reverse, .. } => {
@@ -165,6 +174,13 @@ impl Attributes {
             "packed_indices" => Op::Entries(Entries::Indices(take!(len))),
             "packed_values" => Op::Entries(Entries::Values(take!(len))),
             "packed_indptr" => Op::Entries(Entries::Indptr),
+            _ if name == "replay" || Exchange::from_name(name).is_some() => {
+                let own = Exchange::from_name(name);
+                let exchange = if let Some(own) = own { own } else { take!(of) };
+                let root = if exchange.has_root() { take!(root) } else { 0 };
+                let op = Collective { exchange, ranks: take!(ranks), root };
+                if own.is_some() { Op::Collective(op) } else { Op::Replay(op) }
+            }
             "call" => Op::Call(take!(region)),
             "scan" => Op::from(Control::Scan {
                 body: take!(region),

@@ -12,7 +12,8 @@ use crate::{
     Storage, Type, Value, Values, infer,
 };
 
-/// A graph under construction. It infers each node's types, and never holds one node twice.
+/// A graph under construction. It infers each node's types, and never holds one node twice,
+/// unless it [communicates](Op::communicates).
 ///
 /// It dereferences to the graph so far.
 #[derive(Default)]
@@ -66,7 +67,9 @@ impl Builder {
         self.constraints.extend(open);
 
         let (op, operands) = key.clone();
-        self.known.insert(key, NodeId(self.graph.nodes.len() as u32));
+        if !op.communicates() {
+            self.known.insert(key, NodeId(self.graph.nodes.len() as u32));
+        }
         Ok(self.push(op, operands, types))
     }
 
@@ -186,6 +189,7 @@ impl Builder {
             let depth = region.control_depth + usize::from(matches!(op, Op::Control(_)));
             self.graph.control_depth = self.graph.control_depth.max(depth);
         }
+        self.graph.communicates |= op.communicates();
         self.graph.nodes.push(Node { op, operands, origin: self.origin, results: range });
         results
     }

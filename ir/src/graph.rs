@@ -59,8 +59,8 @@ impl Node {
     }
 }
 
-/// A pure function from inputs to outputs. A [`Builder`](crate::Builder) makes one, and passes
-/// rebuild it.
+/// A function from inputs to outputs, which is pure but for its [collectives](crate::Collective). A
+/// [`Builder`](crate::Builder) makes one, and passes rebuild it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Graph {
     pub(crate) nodes: Vec<Node>,
@@ -72,6 +72,8 @@ pub struct Graph {
     pub(crate) users: Users,
     /// How deep the regions of control nodes nest in it.
     pub(crate) control_depth: usize,
+    /// See [`Self::communicates`].
+    pub(crate) communicates: bool,
     /// A hash of the rest, so that hashing a call does not walk its region.
     pub(crate) fingerprint: u64,
 }
@@ -95,6 +97,11 @@ impl Graph {
     /// What the names in the graph's dimensions must satisfy.
     pub fn constraints(&self) -> &[Constraint] {
         &self.constraints
+    }
+
+    /// Whether one of the nodes [communicates](Op::communicates).
+    pub fn communicates(&self) -> bool {
+        self.communicates
     }
 
     /// The number of values, inputs included.
@@ -124,7 +131,8 @@ impl Graph {
         }
     }
 
-    /// The nodes that some output depends on, if only for a size that they define, in order.
+    /// The nodes that communicate, and those that they or the outputs depend on, if only for a size
+    /// that they define, in order.
     pub fn live_nodes(&self) -> Vec<&Node> {
         let mut needed = vec![false; self.value_count()];
         self.outputs.iter().for_each(|output| needed[output.index()] = true);
@@ -133,7 +141,7 @@ impl Graph {
             .filter_map(|node| Some((node.op.defines()?.names().pop_first()?, node.result())))
             .collect();
         for node in self.nodes.iter().rev() {
-            if node.results().any(|result| needed[result.index()]) {
+            if node.results().any(|result| needed[result.index()]) || node.op.communicates() {
                 if !definitions.is_empty() {
                     let names = node.op.dims().iter().flat_map(Dim::names);
                     let sources = names.filter_map(|name| definitions.get(name));

@@ -27,7 +27,13 @@ pub fn infer(op: &Op, types: &[&Type], open: &mut Vec<Constraint>) -> Result<Sma
     let mut rules = Rules { open };
     let results = match op {
         Op::Call(region) => rules.call(region, types),
-        Op::Control(op) => rules.control(op, types),
+        Op::Control(control) => rules.control(control, types).and_then(|results| {
+            // Passes know a node by its results.
+            match results.is_empty() && op.communicates() {
+                true => Err("has a collective in it, and so must have a result".into()),
+                false => Ok(results),
+            }
+        }),
         _ => rules.result(op, types).map(|mut ty| {
             ty.storage = storage_of(op, types, &ty.shape);
             smallvec![ty]
@@ -45,6 +51,7 @@ macro_rules! require {
 }
 
 // After the macro, which it uses.
+mod collective;
 mod control;
 mod conv;
 mod linalg;
@@ -194,6 +201,12 @@ impl Rules<'_> {
             }
             (Op::Linalg(op), [a, rest @ ..]) => (a.dtype, self.linalg(*op, a, rest)?),
             (Op::Fourier(op, axis), [x]) => self.fourier(op, *axis, x)?,
+            (Op::Collective(op), [x]) => (x.dtype, self.collective(*op, x)?),
+            (Op::Replay(op), [x, y]) => {
+                let result = Type::new(x.dtype, self.collective(*op, x)?);
+                require!(!y.storage.is_sparse(), "needs a dense array, not {y}");
+                return self.alike(&[y, &result]);
+            }
             (Op::Sparse(op), [x, rest @ ..]) => (x.dtype, self.sparse(op, x, rest)?),
             (Op::Entries(op), _) => return self.entries(op, types),
             _ => return Err(format!("cannot take {} operands", types.len())),

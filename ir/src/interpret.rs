@@ -88,6 +88,12 @@ fn run(op: &Op, args: &[&Tensor], ty: &Type) -> Result<Tensor> {
     Ok(match op {
         Op::Linalg(op) => linalg::run(*op, args, sizes)?,
         Op::Fourier(op, axis) => each(&|index| fourier::element(op, *axis, args[0], index)),
+        Op::Collective(op) if op.ranks > 1 => {
+            let cause = format!("the interpreter is one process, not {} ranks", op.ranks);
+            return Err(Error::new(op.exchange.name(), cause));
+        }
+        Op::Collective(_) => Tensor::collect(ty.dtype, sizes, args[0].iter()),
+        Op::Replay(_) => args[1].clone(),
         Op::Const(value) => each(&|_| *value),
         Op::Size(dim) => each(&|_| Dim::as_int(dim).expect("every name has a value").into()),
         Op::Iota(_) => each(&|index| Scalar::new(index[0] as i64)),

@@ -7,6 +7,7 @@
 mod attributes;
 mod batch;
 mod builder;
+mod collective;
 mod complex;
 mod control;
 mod conv;
@@ -43,6 +44,7 @@ mod visit;
 pub use attributes::MAX_NESTING;
 pub use batch::batch;
 pub use builder::Builder;
+pub use collective::{Collective, Exchange, with_replay};
 pub use complex::split_complex;
 pub use control::Control;
 pub use conv::{Conv, Role, Slide, expand_convolutions};

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::{
-    Axes, Control, Conv, DType, Dim, Entries, Fourier, Graph, Kind, Linalg, Scalar, Shape, Sparse,
-    named_enum,
+    Axes, Collective, Control, Conv, DType, Dim, Entries, Fourier, Graph, Kind, Linalg, Scalar,
+    Shape, Sparse, named_enum,
 };
 
 /// A primitive operation. Elementwise operands have one shape and one dtype: broadcasts and casts
@@ -131,6 +131,11 @@ pub enum Op {
     Sparse(Sparse),
     /// Works on the parts of sparse arrays.
     Entries(Entries),
+    /// Exchanges an array among the ranks of a job.
+    Collective(Collective),
+    /// `(x, y)`: `y`, which this collective has already made of `x`. It exchanges nothing, but has
+    /// the collective's derivative in `x`.
+    Replay(Collective),
 
     /// `(x, ...)`: the outputs of a closed region, given its inputs.
     Call(Arc<Graph>),
@@ -344,6 +349,8 @@ impl Op {
             Self::Fourier(op, _) => op.name(),
             Self::Sparse(op) => op.name(),
             Self::Entries(op) => op.name(),
+            Self::Collective(op) => op.exchange.name(),
+            Self::Replay(_) => "replay",
             Self::Call(_) => "call",
             Self::Control(op) => op.name(),
         }
@@ -396,6 +403,7 @@ impl Op {
     pub fn can_fault(&self) -> bool {
         use Op::{Call, Gather, Pad, Scatter, Slice};
         matches!(self, Slice { .. } | Pad { .. } | Gather { .. } | Scatter { .. } | Call(_))
+            || matches!(self, Self::Collective(_))
             || matches!(self, Self::Linalg(op) if op.can_fault())
             || matches!(
                 self,

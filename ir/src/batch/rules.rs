@@ -2,7 +2,8 @@
 
 use super::{Batcher, Lanes};
 use crate::{
-    Axes, Binary, Conv, Dim, Error, Op, Reduction, Result, Role, ScatterMode, Sparse, Value, Values,
+    Axes, Binary, Conv, Dim, Error, Exchange, Op, Reduction, Result, Role, ScatterMode, Sparse,
+    Value, Values,
 };
 
 impl Batcher<'_> {
@@ -63,6 +64,7 @@ impl Batcher<'_> {
                 let solutions = self.emit(Op::Linalg(op), &operands)?;
                 self.unfold(solutions, last, &self.shape(b)[last])
             }
+            (op @ (Op::Collective(of) | Op::Replay(of)), _) => self.collective(op, of.exchange, x),
             (Op::Sparse(Sparse::Extract(storage)), &[x, ref lists @ ..]) => {
                 self.extract(storage, x, lists)
             }
@@ -98,6 +100,18 @@ impl Batcher<'_> {
             _ if op.is_elementwise() => op,
             _ => return Err(Error::new("vmap", format!("cannot map {}", op.name()))),
         })
+    }
+
+    /// One exchange serves all lanes, whose axis follows that of the ranks.
+    fn collective(&mut self, op: Op, exchange: Exchange, x: &[Lanes]) -> Result<Value> {
+        let has_ranks = [Exchange::Scatter, Exchange::Gather].map(|own| own == exchange);
+        let mut operands = Values::new();
+        for (&x, has_ranks) in x.iter().zip(has_ranks) {
+            let all = self.spread(x)?;
+            operands.push(self.b.move_axis(all, 0, has_ranks.into()));
+        }
+        let result = self.emit(op, &operands)?;
+        Ok(self.b.move_axis(result, has_ranks[1].into(), 0))
     }
 
     /// The lanes join an axis that the mapped operands share with the result, and the other lacks.

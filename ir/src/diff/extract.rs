@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::flow::Flow;
 use super::pullback::Keep;
@@ -34,10 +34,12 @@ impl Algebra {
         self.regions.successors.remove(&new);
     }
 
-    /// The part of this graph that leads from some of its values to others.
+    /// The part of this graph that leads from some of its values to others, with each collective
+    /// that needs no other input.
     pub fn extract(&self, inputs: &[Value], outputs: &[Value]) -> Graph {
         let Regions { memo, successors, .. } = &self.regions;
-        Excerpt { graph: self, memo, successors: Some(successors) }.graph(inputs, outputs)
+        let excerpt = Excerpt { graph: self, memo, successors: Some(successors) };
+        excerpt.keeping(inputs, outputs, &excerpt.effects(inputs))
     }
 }
 
@@ -55,11 +57,30 @@ impl<'a> Excerpt<'a> {
 
     /// The graph from these values to those.
     pub fn graph(&self, inputs: &[Value], outputs: &[Value]) -> Graph {
+        self.keeping(inputs, outputs, &[])
+    }
+
+    /// The results of the nodes that communicate, and need no inputs of the graph but these.
+    pub fn effects(&self, inputs: &[Value]) -> Vec<Value> {
+        if !self.graph.communicates() {
+            return Vec::new();
+        }
+        let given: FxHashSet<_> = inputs.iter().collect();
+        let others = self.graph.inputs().iter().filter(|input| !given.contains(input));
+        let is_late = self.memo.dependents(self.graph, &others.copied().collect::<Vec<_>>());
+        let is_kept = |node: &&Node| {
+            node.op.communicates() && !node.operands.iter().any(|x| is_late[x.index()])
+        };
+        self.graph.nodes().iter().filter(is_kept).flat_map(Node::results).collect()
+    }
+
+    /// Like [`Self::graph`], and it also computes `effects`.
+    pub fn keeping(&self, inputs: &[Value], outputs: &[Value], effects: &[Value]) -> Graph {
         let mut builder = Builder::default();
         let given: Vec<_> =
             inputs.iter().map(|&old| (old, builder.input(self.graph.ty(old).clone()))).collect();
-        let outputs = self.copy(&mut builder, &given, outputs);
-        builder.finish(outputs)
+        let copies = self.copy(&mut builder, &given, &[outputs, effects].concat());
+        builder.finish(copies.into_iter().take(outputs.len()))
     }
 
     /// Adds to `builder` what computes `outputs`, given what stands there for some other values.
@@ -119,7 +140,7 @@ impl<'a> Excerpt<'a> {
     /// The operands that the needed results of a node depend on.
     pub fn operands(&self, node: &Node, needed: &[bool]) -> Values {
         let latest = |operand| self.latest(operand);
-        if node.op.regions().next().is_none() {
+        if stays_whole(&node.op) {
             return node.operands.iter().copied().map(latest).collect();
         }
         let results: Vec<_> = node.results().map(|result| needed[result.index()]).collect();
@@ -138,7 +159,7 @@ impl<'a> Excerpt<'a> {
     fn reduced(&self, node: &Node, needed: &[bool]) -> (Op, Values) {
         let all: Values = node.results().collect();
         let mut op = node.op.clone();
-        if op.regions().next().is_none() {
+        if stays_whole(&op) {
             return (op, all);
         }
         let mut results: Vec<_> = all.iter().map(|result| needed[result.index()]).collect();
@@ -183,6 +204,10 @@ impl Memo {
             Excerpt::new(region, self).graph(&inputs, &outputs).into()
         })
     }
+}
+
+fn stays_whole(op: &Op) -> bool {
+    op.regions().next().is_none() || op.communicates()
 }
 
 /// The number of flags that are set.

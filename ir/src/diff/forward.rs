@@ -6,7 +6,9 @@
 use smallvec::SmallVec;
 
 use super::flow::Flow;
-use super::{Algebra, Tangent, complex, custom, flagged, functions, linalg, sparse, terms};
+use super::{
+    Algebra, Tangent, collective, complex, custom, flagged, functions, linalg, sparse, terms,
+};
 use crate::{
     Axes, Binary, Compare, Control, Dim, Error, Node, Op, Origin, Reduction, Result, ScatterMode,
     Unary, Value, Values,
@@ -65,6 +67,15 @@ impl Derivation {
 
     /// Finds the needed tangents of a node's results, given `d`, those of its operands.
     fn step(&mut self, g: &mut Algebra, node: &Node, d: &[Tangent], needed: &[bool]) -> Result<()> {
+        if let Op::Collective(op) | Op::Replay(op) = node.op {
+            let ends = [node.operands[0], node.result()];
+            let tangent = through(g, d[0], |g, dx| collective::tangent(g, op, ends, dx))?;
+            self.set(node.result(), tangent);
+            return Ok(());
+        }
+        if node.op.communicates() {
+            return Err(collective::inside_control(node));
+        }
         let Op::Control(control) = &node.op else {
             let tangent = sparse::with_any_storage(g, node, d, |g, d| rule(g, node, d))?;
             self.set(node.result(), tangent);
@@ -101,6 +112,8 @@ impl Derivation {
                 need(&mut needed, &flagged(&node.operands, &operands));
             } else if let Op::Linalg(op) = node.op {
                 need(&mut needed, &linalg::varied(op, node));
+            } else if let Op::Replay(_) = node.op {
+                need(&mut needed, &node.operands[..1]);
             } else {
                 need(&mut needed, &node.operands);
             }
@@ -131,6 +144,7 @@ fn rule(g: &mut Algebra, node: &Node, d: &[Tangent]) -> Result<Tangent> {
         (Op::Entries(op), _) => return Err(Error::new(op.name(), "has no derivative")),
         (Op::Threefry(_), _) => unreachable!("integers have no tangents"),
         (Op::Control(_), _) => unreachable!("it may have several results"),
+        (Op::Collective(_) | Op::Replay(_), _) => unreachable!("this rule may be tried twice"),
         (Op::Call(_), _) => unreachable!("calls are inlined first"),
         (Op::Unary(op), _) => return through(g, d[0], |g, dx| unary(g, *op, x[0], y, dx)),
         (Op::Binary(op), _) => return binary(g, *op, [x[0], x[1]], y, [d[0], d[1]]),

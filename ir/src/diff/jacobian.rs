@@ -13,6 +13,7 @@ use crate::{
 /// whichever are fewer, unless the graph has a derivative in only one mode. Complex inputs need
 /// reverse mode and a complex `y` forward mode, so they cannot be had together.
 pub fn jacobian(graph: &Graph, wrt: &[bool]) -> Result<Graph> {
+    super::collective::forbid("jacobian", graph)?;
     let varied = chosen("jacobian", "inputs", graph.inputs(), wrt)?;
     let y = graph.ty(graph.outputs()[0]);
     let (columns, rows) = (element_count(graph, &varied), y.shape.elements());

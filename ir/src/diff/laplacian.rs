@@ -15,6 +15,7 @@ use crate::{
 /// `(inputs..) -> (outputs.., a dense Laplacian per output)`, in all the elements of the wrt
 /// inputs, which are real.
 pub fn laplacian(graph: &Graph, wrt: &[bool]) -> Result<Graph> {
+    super::collective::forbid("laplacian", graph)?;
     let varied = chosen("laplacian", "inputs", graph.inputs(), wrt)?;
     if let Some(x) = varied.iter().map(|&x| graph.ty(x)).find(|x| x.dtype.is_complex()) {
         let cause = format!("the argument is {x}; pass its real and imaginary parts instead");

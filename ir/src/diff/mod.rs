@@ -5,6 +5,7 @@
 //! a result can be differentiated again. `docs/kinks.md` lists the choices at singular points.
 
 mod algebra;
+mod collective;
 mod complex;
 mod conv;
 mod cotangents;
@@ -33,6 +34,7 @@ mod tests;
 mod transpose;
 mod zeros;
 
+pub(crate) use collective::inside_control;
 pub(crate) use flow::DataFlow;
 pub use jacobian::{hvp, jacobian};
 pub use laplacian::laplacian;

@@ -41,6 +41,7 @@ pub fn derivatives(
 /// If the graph has no such output.
 pub fn gradient(graph: &Graph, wrt: &[bool], output: usize) -> Result<Graph> {
     if let [input] = chosen("gradient", "inputs", graph.inputs(), wrt)?[..]
+        && !graph.communicates()
         && graph.ty(input).dtype.is_differentiable()
         && let Some(position) = wrt.iter().position(|&flag| flag)
         && let Some(forward) = pointwise::gradient(graph, position, output)?

@@ -10,6 +10,7 @@ use crate::{Graph, Node, Op, Value};
 /// The first graph computes only what the early outputs need. Of that, it saves what the second
 /// reads, except for views, constants and dense values that are only sampled at a pattern, which the
 /// second makes again. A loop runs once, in the first graph, which saves what it has stacked.
+/// So does each collective that needs no late input.
 ///
 /// # Panics
 /// If the graph has fewer inputs or outputs than are said to be early, or an early output depends
@@ -21,9 +22,11 @@ pub fn split(graph: &Graph, early_inputs: usize, early_outputs: usize) -> (Graph
 
     let memo = Memo::default();
     let excerpt = Excerpt::new(&graph, &memo);
-    let early = excerpt.needed(early_inputs.iter().copied(), early_outputs);
+    let effects = excerpt.effects(early_inputs);
+    let roots = [early_outputs, &effects].concat();
+    let early = excerpt.needed(early_inputs.iter().copied(), &roots);
     let early_nodes = computing(&graph, &early);
-    let is_built = built(&graph, &early_nodes, early_outputs);
+    let is_built = built(&graph, &early_nodes, &roots);
     let is_late = memo.dependents(&graph, late_inputs);
 
     let mut worth_saving = vec![false; graph.value_count()];
@@ -40,14 +43,17 @@ pub fn split(graph: &Graph, early_inputs: usize, early_outputs: usize) -> (Graph
 
     let results = graph.nodes().iter().flat_map(Node::results);
     let given = results.filter(|v| worth_saving[v.index()]).chain(graph.inputs().iter().copied());
-    let late = excerpt.needed(given, late_outputs);
+    let mut late_effects = excerpt.effects(graph.inputs());
+    late_effects.retain(|effect| !early[effect.index()]);
+    let late = excerpt.needed(given, &[late_outputs, &late_effects].concat());
     let read = computing(&graph, &late).into_iter().flat_map(|node| excerpt.operands(node, &late));
     let saved: Vec<_> = (read.chain(late_outputs.iter().copied()))
         .filter(|v| std::mem::take(&mut worth_saving[v.index()]))
         .collect();
 
-    let first = excerpt.graph(early_inputs, &[early_outputs, &saved].concat());
-    (first, excerpt.graph(&[early_inputs, &saved, late_inputs].concat(), late_outputs))
+    let first = excerpt.keeping(early_inputs, &[early_outputs, &saved].concat(), &effects);
+    let given = [early_inputs, &saved, late_inputs].concat();
+    (first, excerpt.keeping(&given, late_outputs, &late_effects))
 }
 
 /// The nodes that have a needed result, in order.

@@ -6,7 +6,7 @@
 use super::cotangents::{Cotangents, Product, Term};
 use super::patches::Patch;
 use super::scan::Scan;
-use super::{Algebra, Tangent, custom, linalg, pullback, sparse};
+use super::{Algebra, Tangent, collective, custom, linalg, pullback, sparse};
 use crate::{
     Axes, Binary, Compare, Control, Dim, Error, Node, Op, Reduction, Result, Scalar, ScatterMode,
     Shape, Sparse, Unary, Value,
@@ -140,6 +140,7 @@ impl Transposer<'_> {
             node.op,
             Op::Reduce(..)
                 | Op::Recurrence { .. }
+                | Op::Collective(_)
                 | Op::Gather { .. }
                 | Op::Scatter { mode: ScatterMode::Set, .. }
         );
@@ -148,6 +149,9 @@ impl Transposer<'_> {
             Op::Linalg(op) => self.give(x[x.len() - 1], |g| linalg::cotangent(g, op, x, c)),
             Op::Fourier(ref op, axis) => {
                 self.give(x[0], |g| super::fourier::cotangent(g, op, axis, x[0], c))
+            }
+            Op::Collective(op) if let Some(back) = collective::transposed(op) => {
+                self.give(x[0], |g| g.emit(back.into(), &[c]))
             }
             Op::Unary(Unary::Neg) => self.give(x[0], |g| Ok(g.neg(c))),
             Op::Unary(Unary::Conj) => self.give(x[0], |g| g.conj(c)),
@@ -231,6 +235,8 @@ impl Transposer<'_> {
             | Op::Argsort { .. }
             | Op::Search(_)
             | Op::Entries(_)
+            | Op::Collective(_)
+            | Op::Replay(_)
             | Op::Control(_)
             | Op::Call(_) => Err(not_linear(node)),
         }

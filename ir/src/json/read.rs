@@ -142,6 +142,9 @@ fn op(node: schema::Node, depth: usize) -> Result<Op> {
         cause: None,
         fixed: node.fixed,
         carries: node.carries,
+        of: node.of.as_deref().map(literal::exchange).transpose()?,
+        ranks: node.ranks,
+        root: node.root,
         region: node.region.map(region).transpose()?,
         second: node.second.map(region).transpose()?,
     };

@@ -86,6 +86,12 @@ pub struct Node {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub carries: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub of: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ranks: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub root: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub region: Option<Box<Graph>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub second: Option<Box<Graph>>,

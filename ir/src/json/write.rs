@@ -35,11 +35,12 @@ fn graph(graph: &Graph) -> schema::Graph {
     let mut count = graph.inputs().len();
     let mut nodes = Vec::new();
     // Calls that differ only in the origins inside them are one node once loaded. They are merged
-    // here too, or a second export would differ from the first.
+    // here too, or a second export would differ from the first. Collectives never are.
     let mut written = FxHashMap::default();
     for live in graph.live_nodes() {
         let args = live.operands.iter().map(|operand| numbers[operand.index()]).collect();
-        let first = *written.entry(node(&live.op, args)).or_insert_with_key(|node| {
+        let key = (node(&live.op, args), live.op.communicates().then_some(nodes.len()));
+        let first = *written.entry(key).or_insert_with_key(|(node, _)| {
             nodes.push(node.clone());
             count += live.results().len();
             count - live.results().len()
@@ -73,6 +74,9 @@ fn node(op: &Op, args: Vec<usize>) -> schema::Node {
         cause: _,
         fixed,
         carries,
+        of,
+        ranks,
+        root,
         region,
         second,
     } = Attributes::of(op);
@@ -93,6 +97,9 @@ fn node(op: &Op, args: Vec<usize>) -> schema::Node {
         storage: storage.map(|storage| storage.to_string()),
         fixed,
         carries,
+        of: of.map(|exchange| exchange.to_string()),
+        ranks,
+        root,
         region: region.map(|region| Box::new(graph(&region))),
         second: second.map(|region| Box::new(graph(&region))),
     }

@@ -130,7 +130,8 @@ impl Simplifier<'_> {
         let steady = |((&first, &old), &new): ((&Value, &Value), &Value)| {
             let is_reset =
                 body.constant(new).is_some_and(|c| self.builder.constant(first) == Some(c));
-            (old == new || is_reset).then_some(first)
+            // A loop that communicates needs a result, even if none changes.
+            ((old == new || is_reset) && !body.communicates()).then_some(first)
         };
         carries.iter().zip(&body.inputs()[fixed.len()..]).zip(body.outputs()).map(steady).collect()
     }

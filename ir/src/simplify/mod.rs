@@ -18,7 +18,8 @@ use smallvec::smallvec;
 use self::prune::prune;
 use crate::diff::definition;
 use crate::{
-    Builder, Control, Dim, Entries, Graph, Node, Op, Scalar, Shape, Type, Value, Values, infer,
+    Axes, Builder, Collective, Control, Dim, Entries, Exchange, Graph, Node, Op, Scalar, Shape,
+    Type, Value, Values, infer,
 };
 
 /// Returns the same function with less work in it.
@@ -26,6 +27,8 @@ use crate::{
 /// The result has no call, no `detach`, no `size` of a number and no dead node. An array that
 /// views and exact elementwise ops make of constants is one broadcast constant. So is an empty
 /// result, unless computing it may meet an index out of range: such an error is never hidden.
+///
+/// Collectives keep their number and order, except that those of one rank are dropped.
 ///
 /// [Composite](crate::Linalg::is_composite) ops are written out, and no matrix is factorised both
 /// with and without its vectors.
@@ -115,6 +118,8 @@ impl Simplifier<'_> {
                     this.inline(&definition(op, a, lu), operands)[0]
                 }
                 Op::Detach => operands[0],
+                Op::Replay(_) => operands[1],
+                Op::Collective(op) if op.ranks == 1 => this.alone(*op, operands[0]),
                 Op::Size(dim) if let Some(size) = dim.as_int() => {
                     this.builder.apply(Op::Const(size.into()), &[])
                 }
@@ -160,6 +165,16 @@ impl Simplifier<'_> {
             (Op::Matmul, &[a, b]) => self.matmul(a, b),
             _ => None,
         }
+    }
+
+    /// A collective of one rank only adds or removes the axis of the ranks.
+    fn alone(&mut self, op: Collective, x: Value) -> Value {
+        let shape = match op.exchange {
+            Exchange::Gather => [Dim::int(1)].iter().chain(&self.shape(x)[..]).cloned().collect(),
+            Exchange::Scatter => self.shape(x).without(Axes::one(0)),
+            _ => return x,
+        };
+        self.emit(Op::Reshape(shape), &[x])
     }
 
     /// A result with no elements is a constant.

@@ -9,13 +9,15 @@ use rustc_hash::FxHashMap;
 
 use crate::{Builder, Control, Graph, Node, Op, Value, Values};
 
-/// Prunes a graph that has no calls and no custom rules.
+/// Prunes a graph that has no calls and no custom rules. A node that communicates stays whole.
 pub(super) fn prune(graph: &Graph) -> Graph {
     let mut needs = Needs::new(graph);
     // Other nodes may need the names that these define.
     let defines = |node: &&Node| matches!(&node.op, Op::Entries(op) if op.defines().is_some());
     let definitions = graph.nodes().iter().filter(defines).map(Node::result);
-    needs.add(graph.outputs().iter().copied().chain(definitions).collect());
+    let effects = graph.nodes().iter().filter(|node| node.op.communicates());
+    let roots = definitions.chain(effects.flat_map(Node::results));
+    needs.add(graph.outputs().iter().copied().chain(roots).collect());
     needs.rebuild(&vec![true; graph.inputs().len()], &vec![true; graph.outputs().len()])
 }
 
@@ -47,7 +49,7 @@ impl<'a> Needs<'a> {
             }
             match self.graph.producer(value) {
                 None => inputs.extend(self.graph.inputs().binary_search(&value)),
-                Some(node @ Node { op: Op::Control(op), .. }) => {
+                Some(node @ Node { op: Op::Control(op), .. }) if !node.op.communicates() => {
                     let first = node.results().next().expect("it has this result");
                     let needs =
                         self.controls.entry(first).or_insert_with(|| ControlNeeds::new(node));

@@ -1,6 +1,6 @@
 //! Constants as text that keeps every bit.
 
-use crate::{DType, Kind, Scalar, Storage, bf16, f16, with_element};
+use crate::{DType, Exchange, Kind, Scalar, Storage, bf16, f16, with_element};
 
 /// The shortest decimal that reads back the same, `inf`, `-inf` or `nan`. A NaN with a sign or a
 /// payload is written as its bits, such as `0xffc00000`.
@@ -52,6 +52,10 @@ pub fn dtype(name: &str) -> Result<DType, String> {
 /// The storage of this name.
 pub fn storage(name: &str) -> Result<Storage, String> {
     Storage::from_name(name).ok_or_else(|| format!("there is no storage named {name:?}"))
+}
+
+pub fn exchange(name: &str) -> Result<Exchange, String> {
+    Exchange::from_name(name).ok_or_else(|| format!("there is no collective named {name:?}"))
 }
 
 /// Turns elements from the machine's byte order to little-endian, or back.

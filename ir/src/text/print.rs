@@ -60,6 +60,9 @@ fn write_attributes(f: &mut Formatter<'_>, attributes: Attributes, indent: &str)
         cause,
         fixed,
         carries,
+        of,
+        ranks,
+        root,
         region,
         second,
     } = attributes;
@@ -78,6 +81,9 @@ fn write_attributes(f: &mut Formatter<'_>, attributes: Attributes, indent: &str)
         batch.map(|batch| format!("batch={batch}")),
         fixed.map(|fixed| format!("fixed={fixed}")),
         carries.map(|carries| format!("carries={carries}")),
+        of.map(|exchange| format!("of={exchange}")),
+        ranks.map(|ranks| format!("ranks={ranks}")),
+        root.map(|root| format!("root={root}")),
         len.map(|len| format!("len={len}")),
         step.map(|step| format!("step={step}")),
         slides.map(|slides| {

@@ -115,10 +115,13 @@ struct Lowering<'a> {
 
 impl<'a> Lowering<'a> {
     fn run(source: &'a Graph, built: Vec<bool>) -> Self {
+        // Collectives are met first, so that they keep their order.
+        let effects = source.nodes().iter().filter(|node| node.op.communicates());
+        let roots = effects.flat_map(Node::results).chain(source.outputs().iter().copied());
         let mut pass = Self {
             source,
             out: Emitter::new(source),
-            demands: source.outputs().iter().rev().map(|&output| Demand::Whole(output)).collect(),
+            demands: roots.rev().map(Demand::Whole).collect(),
             wholes: vec![None; source.value_count()],
             samples: FxHashMap::default(),
             built,
