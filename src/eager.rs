@@ -10,9 +10,9 @@ use smallvec::SmallVec;
 
 use crate::array::{Array, Node, Source};
 use crate::cache::Cache;
-use crate::inspect;
 use crate::nans::{Watch, debugs_nans, has_nan};
 use crate::tape::Tape;
+use crate::{effects, inspect};
 
 /// How many programs each thread keeps.
 const CAPACITY: usize = 256;
@@ -70,6 +70,7 @@ fn run(tape: &mut Tape) -> Result<()> {
         let cause = format!("the array ({}) depends on a named dimension", step.array.0.ty);
         return Err(Error::new("read", cause));
     }
+    effects::require_untraced(tape)?;
     add_live_results(tape)?;
     choose_outputs(tape, targets);
     tape.key.add(&tape.device);

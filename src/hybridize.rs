@@ -17,7 +17,7 @@ use crate::stream::Draws;
 use crate::trace::Trace;
 use crate::transforms::closure;
 use crate::tree::{self, Leaves, Tree};
-use crate::{eager, inspect};
+use crate::{eager, effects, inspect};
 
 /// How many signatures one function keeps programs for.
 pub(crate) const CAPACITY: usize = 64;
@@ -135,14 +135,15 @@ struct Traced<Y> {
     /// The structure of the result, with placeholders for leaves.
     result: Y,
     body: Arc<Body>,
-    drawing: Option<Arc<Drawing>>,
+    impure: Option<Arc<Impure>>,
 }
 
-/// What a function that makes random draws needs besides. Its last argument is their counter.
-struct Drawing {
-    draws: Draws,
-    /// The body for a call from another traced function, where the counter has no value even if
-    /// every other argument has.
+/// What a function that makes random draws or has collectives needs besides.
+struct Impure {
+    /// If it draws, its last argument is their counter.
+    draws: Option<Draws>,
+    /// The body for a call from another traced function, which must hold the draws and collectives
+    /// even if every argument has a value.
     recorded: Body,
 }
 
@@ -173,10 +174,10 @@ impl<Y: Tree> Traces<Y> {
         let (y, draws) = Draws::of(&mut trace, f);
         let (outputs, fail) = (tree::leaves(&y), |error| (y.clone(), error));
         let body = Body::new(&trace, &outputs).map_err(fail)?;
-        let drawing =
-            |draws| Ok(Arc::new(Drawing { draws, recorded: Body::recorded(&trace, &outputs)? }));
-        let drawing = draws.map(drawing).transpose().map_err(fail)?;
-        Ok(Traced { result: placeholders(&y), body: body.into(), drawing })
+        let is_impure = draws.is_some() || !trace.effects().is_empty();
+        let impure = || Ok(Arc::new(Impure { draws, recorded: Body::recorded(&trace, &outputs)? }));
+        let impure = is_impure.then(impure).transpose().map_err(fail)?;
+        Ok(Traced { result: placeholders(&y), body: body.into(), impure })
     }
 }
 
@@ -186,8 +187,8 @@ fn placeholders<Y: Tree>(like: &Y) -> Y {
 
 impl<Y: Tree> Replicate for Traced<Y> {
     fn replicate(&self) -> Self {
-        let Self { result, body, drawing } = self;
-        Self { result: placeholders(result), body: body.clone(), drawing: drawing.clone() }
+        let Self { result, body, impure } = self;
+        Self { result: placeholders(result), body: body.clone(), impure: impure.clone() }
     }
 }
 
@@ -219,9 +220,11 @@ impl<Y: Tree> Traced<Y> {
     /// The body for one call, and its counter if it draws.
     #[inline]
     fn start(&self) -> Result<(&Body, Option<Array>)> {
-        let Some(drawing) = &self.drawing else { return Ok((&self.body, None)) };
-        let counter = drawing.draws.operand()?;
-        Ok((if needs_history(&counter) { &drawing.recorded } else { &self.body }, Some(counter)))
+        let Some(impure) = &self.impure else { return Ok((&self.body, None)) };
+        let counter = impure.draws.map(Draws::operand).transpose()?;
+        let is_traced = counter.as_ref().is_some_and(needs_history)
+            || matches!(&*self.body, Body::Compiled(own) if effects::must_be_traced(&own.graph));
+        Ok((if is_traced { &impure.recorded } else { &self.body }, counter))
     }
 
     #[inline]

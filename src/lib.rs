@@ -7,6 +7,7 @@ mod array;
 mod cache;
 mod check;
 mod eager;
+mod effects;
 pub mod fft;
 mod graph;
 pub mod hub;

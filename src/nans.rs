@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use jounce_ir::{DType, Element, Graph, NanSearch, Result, Type, bf16, f16};
+use jounce_ir::{DType, Element, Error, Graph, NanSearch, Result, Type, bf16, f16};
 use jounce_kernels::{Buffer, Device, Program};
 
 thread_local! {
@@ -36,7 +36,12 @@ pub(crate) fn debugs_nans() -> bool {
 /// The place of a new node in program order, which is kept only while NaNs are debugged.
 #[inline]
 pub(crate) fn next_place() -> u32 {
-    if debugs_nans() { NODES.replace(NODES.get().wrapping_add(1)) } else { 0 }
+    if debugs_nans() { take_place() } else { 0 }
+}
+
+/// Like [`next_place`], even if NaNs are not debugged.
+pub(crate) fn take_place() -> u32 {
+    NODES.replace(NODES.get().wrapping_add(1))
 }
 
 /// Which NaNs in the outputs of a program are errors.
@@ -67,6 +72,12 @@ impl Watch {
         }
         if !found {
             return Ok(());
+        }
+        // The search runs the graph again, and other ranks may have no NaN to look for.
+        if graph.communicates() {
+            let cause = "a result has a NaN, whose source cannot be sought in a program with \
+                         collectives";
+            return Err(Error::new("debug_nans", cause));
         }
         let search = NanSearch::new(graph, count)?;
         let inputs: Vec<_> = inputs.into_iter().flat_map(parts).collect();

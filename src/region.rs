@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use jounce_ir::{Graph, Result, Storage};
+use jounce_ir::{Builder, Collective, Graph, Result, Storage};
 use smallvec::SmallVec;
 
 use crate::cache::{Cache, Key};
@@ -84,6 +84,22 @@ impl Region {
         Ok(Self::new(cached(&tape.key, build)?, tape))
     }
 
+    /// The region of one collective.
+    pub(crate) fn of_collective(op: Collective, x: &Array) -> Result<Self> {
+        let (ty, origin, mut key) = (x.ty()?, crate::array::current(), Key::default());
+        let site = origin.map(|at| (at.op.as_ptr(), std::ptr::from_ref(at.at)));
+        // No other key starts with this word.
+        key.add(&(u64::MAX - 8, op, ty, site));
+        let graph = cached(&key, || {
+            let mut builder = Builder::default();
+            builder.origin = origin;
+            let input = builder.input(ty.clone());
+            let result = builder.try_apply(op.into(), &[input])?;
+            Ok(Cached { graph: Arc::new(builder.finish(result)), _sources: Vec::new() })
+        })?;
+        Ok(Self { graph, operands: vec![x.clone()], placement: Placement::on(x.placement()) })
+    }
+
     /// Flags the operands that carry derivatives among the first `count`.
     pub(crate) fn first_operands(&self, count: usize) -> Vec<bool> {
         let carries = |(i, x): (usize, &Array)| i < count && x.0.ty.dtype.is_differentiable();
@@ -108,6 +124,22 @@ impl Region {
     /// Records a call of the region.
     pub(crate) fn call(&self) -> Result<Vec<Array>> {
         Array::call(&self.graph, &self.operands.iter().collect::<Vec<_>>(), &self.placement)
+    }
+
+    /// The outputs, by `call`, and a region that gives them again without exchanging anything. Its
+    /// operands start with those of this one.
+    pub(crate) fn with_replay(
+        &self,
+        call: impl FnOnce(&Self) -> Result<Vec<Array>>,
+    ) -> Result<(Vec<Array>, Self)> {
+        let first = self.derived(&"first", || Ok(jounce_ir::with_replay(&self.graph)?.0))?;
+        let replay = self.derived(&"replay", || Ok(jounce_ir::with_replay(&self.graph)?.1))?;
+        let (count, device) = (self.graph.outputs().len(), self.placement.device);
+        let place = |i| if i < count { self.placement.result(i) } else { device };
+        let placement = Placement::new(device, (0..first.outputs().len()).map(place));
+        let mut outputs = call(&Self { graph: first, operands: self.operands.clone(), placement })?;
+        let operands = self.operands.iter().cloned().chain(outputs.drain(count..)).collect();
+        Ok((outputs, Self { graph: replay, operands, placement: self.placement.clone() }))
     }
 
     /// Records a call of a derivative, and returns the region's outputs and the derivatives.

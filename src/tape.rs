@@ -37,6 +37,8 @@ pub(crate) struct Tape {
     pub(crate) key: Key,
     /// The positions of the results.
     pub(crate) outputs: Vec<u32>,
+    /// The positions of the steps that communicate, in the order in which they were built.
+    pub(crate) effects: Vec<u32>,
     /// Where the steps run; see [`Placement::device`].
     pub(crate) device: Option<Device>,
     /// Nodes that have a position but no step yet.
@@ -71,6 +73,7 @@ impl Tape {
         self.steps.clear();
         self.key.clear();
         self.outputs.clear();
+        self.effects.clear();
         self.device = None;
         self.queue.clear();
         self.uses.clear();
@@ -120,12 +123,25 @@ impl Tape {
             let is_input = is_input(&array.0) || !self.follow(&array.0, &is_input)?;
             if !is_input {
                 self.device = self.device.max(array.placement());
+                if array.0.communicates() {
+                    self.effects.push(self.steps.len() as u32);
+                }
             }
             let step = Step { array, is_input, edges: start..self.edges.len() as u32 };
             describe(&step, &self.edges[start as usize..], names_lines, &mut self.key);
             self.steps.push(step);
         }
+        if !self.effects.is_empty() {
+            self.order_effects();
+        }
         Ok(())
+    }
+
+    #[cold]
+    fn order_effects(&mut self) {
+        self.effects.sort_by_key(|&position| self.steps[position as usize].array.0.place);
+        self.key.add(&7u8);
+        self.key.add(&self.effects);
     }
 
     /// Adds the operands of a node. Returns false if another thread has just computed it, and so
@@ -183,8 +199,8 @@ impl Tape {
         self.steps.iter().filter_map(region).collect()
     }
 
-    /// Every position, each after those of its operands. While NaNs are debugged, that is the order
-    /// in which the nodes were built.
+    /// Every position, each after those of its operands. The steps that communicate are in the order
+    /// in which they were built, and while NaNs are debugged so are the others.
     pub(crate) fn topological_order(&self) -> Vec<usize> {
         let mut order = Vec::with_capacity(self.len());
         let mut entered = vec![false; self.len()];
@@ -192,6 +208,7 @@ impl Tape {
         if debugs_nans() {
             stack.sort_by_key(|&(position, _)| Reverse(self.steps[position].array.0.place));
         }
+        stack.extend(self.effects.iter().rev().map(|&position| (position as usize, false)));
         while let Some((position, is_ready)) = stack.pop() {
             if is_ready {
                 order.push(position);

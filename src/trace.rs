@@ -1,9 +1,10 @@
 //! Tracing: running a function on fresh parameters to learn its graph.
 
+use std::cell::OnceCell;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use jounce_ir::{Op, Origin, Result};
+use jounce_ir::{Error, Op, Origin, Result};
 use rustc_hash::FxHashSet;
 
 use crate::array::{Array, Lineage, Node, Source};
@@ -12,7 +13,7 @@ use crate::nans::debugs_nans;
 use crate::record::is_recording;
 use crate::region::Region;
 use crate::tape::Tape;
-use crate::{Tree, eager};
+use crate::{Tree, eager, effects};
 
 /// A number above zero and above all that any thread has been given before.
 pub(crate) fn next_serial() -> u64 {
@@ -31,6 +32,7 @@ pub(crate) struct Trace {
     carries_values: bool,
     parameters: Vec<Array>,
     arguments: Vec<Array>,
+    effects: OnceCell<Vec<Array>>,
 }
 
 impl Trace {
@@ -43,8 +45,16 @@ impl Trace {
 
     /// A trace that must hold for all arguments of the same types.
     pub(crate) fn without_values(origin: Option<Origin>) -> Self {
-        let (parameters, arguments) = (Vec::new(), Vec::new());
-        Self { serial: next_serial(), origin, carries_values: false, parameters, arguments }
+        let (serial, parameters, arguments) = (next_serial(), Vec::new(), Vec::new());
+        effects::open(serial);
+        Self {
+            serial,
+            origin,
+            carries_values: false,
+            parameters,
+            arguments,
+            effects: OnceCell::new(),
+        }
     }
 
     /// The stand-in for an argument: the same structure, with a fresh parameter for each leaf.
@@ -81,13 +91,18 @@ impl Trace {
         self.serial
     }
 
+    /// The calls with collectives that the function made. Later ones are no part of this trace.
+    pub(crate) fn effects(&self) -> &[Array] {
+        self.effects.get_or_init(|| effects::close(self.serial))
+    }
+
     /// The number of parameters.
     pub(crate) fn len(&self) -> usize {
         self.arguments.len()
     }
 
-    /// Walks from the outputs to the parameters and the captures, which are the inputs in that
-    /// order. It goes on through the captures that `is_enclosed` picks.
+    /// Walks from the outputs and effects to the parameters and the captures, which are the inputs
+    /// in that order. It goes on through the captures that `is_enclosed` picks.
     fn walk(
         &self,
         tape: &mut Tape,
@@ -95,11 +110,19 @@ impl Trace {
         is_enclosed: impl Fn(&Node) -> bool,
     ) -> Result<()> {
         self.arguments.iter().try_for_each(Array::check)?;
-        for parameter in &self.parameters {
-            tape.add(parameter);
+        for array in self.parameters.iter().chain(self.effects()) {
+            tape.add(array);
         }
         outputs.iter().try_for_each(|output| tape.add_output(output))?;
-        tape.walk(|node| node.lineage.trace < self.serial && !is_enclosed(node) || self.owns(node))
+        tape.walk(|node| {
+            node.lineage.trace < self.serial && !is_enclosed(node) || self.owns(node)
+        })?;
+        if tape.effects.len() > self.effects().len() {
+            let cause =
+                "the result of a collective escaped from a traced function; return it instead";
+            return Err(Error::new("trace", cause));
+        }
+        Ok(())
     }
 
     fn owns(&self, node: &Node) -> bool {
@@ -165,7 +188,8 @@ impl Trace {
     /// are its inputs after the parameters.
     pub(crate) fn close(&self, outputs: &[&Array]) -> Result<Region> {
         let varies = |node: &Node| node.lineage.trace >= self.serial;
-        let mut region = close(&self.parameters, outputs, varies, |node| self.owns(node))?;
+        let first = [&self.parameters, self.effects()].concat();
+        let mut region = close(&first, outputs, varies, |node| self.owns(node))?;
         region.operands.drain(..self.len());
         Ok(region)
     }
@@ -173,6 +197,7 @@ impl Trace {
 
 impl Drop for Trace {
     fn drop(&mut self) {
+        self.effects();
         for Array(node) in &self.parameters {
             if let Source::Parameter { escaped, .. } = &node.source {
                 escaped.store(true, Relaxed);
@@ -182,8 +207,8 @@ impl Drop for Trace {
     }
 }
 
-/// The region of `outputs` for a program that will run many times. Its operands start with
-/// `first`, and each is either a parameter or computed.
+/// The region of `outputs` for a program that will run many times. It holds all of `first`,
+/// whose parameters are its first operands. The other operands are computed.
 ///
 /// Work that does not vary between runs is done here, once, unless it is cheaper left in the graph
 /// to be fused or sampled.

@@ -10,7 +10,7 @@ use super::node::{Lineage, Node, Source};
 use super::{Array, origin};
 use crate::placement::{Placement, common_device};
 use crate::transforms::closure;
-use crate::{eager, nans, record, sparse};
+use crate::{eager, effects, nans, record, sparse};
 
 /// The longest chain of pending ops. A loop that never reads is computed in pieces of this size.
 const MAX_DEPTH: u16 = 512;
@@ -127,18 +127,39 @@ impl Array {
         self
     }
 
-    /// The results of a closed region, as one pending call.
+    /// The results of a closed region, as one call. It is pending unless it [communicates](effects).
     pub(crate) fn call(
         region: &Arc<Graph>,
         operands: &[&Self],
         placement: &Placement,
     ) -> Result<Vec<Self>> {
+        if region.communicates() {
+            return effects::call(region, operands, placement);
+        }
+        let (call, results) = Self::pending_call(region, operands, placement, 0)?;
+        if is_due(call.0.lineage) {
+            eager::compute(&results)?;
+        }
+        Ok(results)
+    }
+
+    /// A call and its results. They count as depending on the parameters of `trace`.
+    pub(crate) fn pending_call(
+        region: &Arc<Graph>,
+        operands: &[&Self],
+        placement: &Placement,
+        trace: u64,
+    ) -> Result<(Self, Vec<Self>)> {
         operands.iter().try_for_each(|operand| operand.check())?;
         let types = result_types(&Op::Call(region.clone()), operands)?;
         let work = region.nodes().len().clamp(1, MAX_CALL_DEPTH) as u16;
-        let lineage = Lineage::after(operands, work, placement.device);
+        let mut lineage = Lineage::after(operands, work, placement.device);
+        lineage.trace = lineage.trace.max(trace);
         let source = Source::Call { region: region.clone(), results: OnceLock::new() };
-        let call = Self::derived(no_type(), source, lineage, operands);
+        let mut call = Self::derived(no_type(), source, lineage, operands);
+        if region.communicates() {
+            Arc::get_mut(&mut call.0).expect("it is new").place = nans::take_place();
+        }
 
         let result = |(index, ty): (usize, Type)| {
             let recorded = lineage.recorded && ty.dtype.is_differentiable();
@@ -149,10 +170,7 @@ impl Array {
         if let Source::Call { results, .. } = &call.0.source {
             results.get_or_init(|| arrays.iter().map(|array| Arc::downgrade(&array.0)).collect());
         }
-        if is_due(lineage) {
-            eager::compute(&arrays)?;
-        }
-        Ok(arrays)
+        Ok((call, arrays))
     }
 
     /// A pending node with operands.

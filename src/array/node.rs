@@ -23,7 +23,7 @@ pub(crate) struct Node {
     pub(crate) operands: Mutex<Operands>,
     pub(crate) value: OnceLock<Buffer>,
     pub(crate) origin: Option<Origin>,
-    /// See [`next_place`](crate::nans::next_place).
+    /// See [`next_place`](crate::nans::next_place). A node that communicates always has one.
     pub(crate) place: u32,
     pub(crate) lineage: Lineage,
     /// The trace of the innermost loop body, branch or rule that built the node, or zero.
@@ -117,6 +117,12 @@ impl Node {
     #[inline]
     pub(crate) fn is_drawing(&self) -> bool {
         self.lineage.draws && (!self.is_computed() || matches!(self.source, Source::Counter { .. }))
+    }
+
+    /// Whether this is a call with a collective in it.
+    #[inline]
+    pub(crate) fn communicates(&self) -> bool {
+        matches!(&self.source, Source::Call { region, .. } if region.communicates())
     }
 
     pub(crate) fn is_leaf(&self) -> bool {

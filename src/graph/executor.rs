@@ -8,6 +8,7 @@ use super::named::Names;
 use super::var::require_untraced;
 use super::{Graph, Outputs, Plan};
 use crate::array::{Array, caller};
+use crate::effects::must_be_traced;
 use crate::eval;
 use crate::hybridize::Compiled;
 use crate::nans::{Watch, debugs_nans};
@@ -172,7 +173,13 @@ impl Executor {
         self.run_forward().map_err(|error| error.at(origin))
     }
 
+    fn require_at_once(&self) -> Result<()> {
+        let cause = "a traced function cannot hold the collectives of an executor; use Graph::run";
+        if must_be_traced(&self.plan.ir) { Err(Error::new("executor", cause)) } else { Ok(()) }
+    }
+
     fn run_forward(&mut self) -> Result<Outputs> {
+        self.require_at_once()?;
         let names = &self.graph.0.outputs;
         if self.gradients.is_empty() {
             return self.graph.apply(&self.inputs.iter().collect::<Vec<_>>());
@@ -257,13 +264,21 @@ impl Executor {
             let cause = "there is no forward pass to go back over; call with_grads, then forward";
             return Err(Error::new("backward", cause));
         };
+        self.require_at_once()?;
         let seeded: Vec<_> = heads.iter().map(Option::is_some).collect();
         let mut operands = self.graph.operands(self.inputs.iter().chain(&self.counter));
         let is_expected = |(head, ty): (&Option<Array>, &Type)| match head {
             Some(head) => head.0.ty.storage == ty.storage,
             None => !ty.dtype.is_differentiable(),
         };
-        if heads.iter().zip(self.output_types()).all(is_expected) && !debugs_nans() {
+        let is_planned = heads.iter().zip(self.output_types()).all(is_expected);
+        let communicates = self.plan.ir.communicates();
+        if communicates && !is_planned {
+            let cause = "a graph with collectives needs no heads, or one for each float output in \
+                         that output's storage";
+            return Err(Error::new("backward", cause));
+        }
+        if is_planned && (communicates || !debugs_nans()) {
             operands.extend(saved.iter().chain(heads.iter().flatten()));
             return Ok(passes.backward.run(&operands)?.collect());
         }

@@ -20,6 +20,7 @@ pub use var::{sparse_var, var};
 
 use crate::array::{Array, caller};
 use crate::cache::Key;
+use crate::effects::must_be_traced;
 use crate::hybridize::{CAPACITY, Compiled, needs_history};
 use crate::placement::{Placement, common_device};
 use crate::region::Derivative;
@@ -218,7 +219,7 @@ impl Graph {
 
     #[inline]
     fn apply_plan(&self, plan: &Plan, inputs: &[&Array]) -> Result<Outputs> {
-        if inputs.iter().any(|input| needs_history(input)) {
+        if inputs.iter().any(|input| needs_history(input)) || must_be_traced(&plan.ir) {
             let operands = self.operands(inputs.iter().copied());
             return Ok(Outputs::new(
                 &plan.outputs,

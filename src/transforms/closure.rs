@@ -81,12 +81,23 @@ impl Closures {
 
     /// Like [`Self::lift`], for closures that run at most once, and so take one state to draw from.
     pub(super) fn lift_once(&self, outputs: &[&Array]) -> Result<Lifted> {
+        self.forbid_collectives()?;
         let mut lifted = self.lift(outputs, Invariants::Enclosed)?;
         if let Some(draws) = self.draws {
             lifted.parameters -= 1;
             lifted.region.operands[lifted.parameters] = draws.operand()?;
         }
         Ok(lifted)
+    }
+
+    /// Refuses a collective in closures that ranks may run different numbers of times.
+    pub(super) fn forbid_collectives(&self) -> Result<()> {
+        if !self.trace.effects().is_empty() {
+            let cause = "a collective cannot be in code that may not run, or may run again; call \
+                         it outside, or in scan or iterate";
+            return Err(Error::new("collective", cause));
+        }
+        Ok(())
     }
 
     /// Refuses a seed in closures that may or may not run, since the stream is not a value.

@@ -144,10 +144,15 @@ pub fn vjp<X: Tree, Y: Tree, F: FnOnce(&X) -> Y>(
     let origin = caller("vjp");
     let mut trace = Trace::with_values(origin);
     let traced = f(&trace.parameters(x));
-    let region = trace.region(&tree::leaves(&traced));
-    let y = match region.as_ref().map_err(Error::clone).and_then(Region::call) {
-        Ok(values) => tree::rebuild(&traced, values),
-        Err(error) => tree::failed(&traced, error.at(origin)),
+    let called = trace.region(&tree::leaves(&traced)).and_then(|region| {
+        if region.graph.communicates() {
+            return region.with_replay(Region::call);
+        }
+        Ok((region.call()?, region))
+    });
+    let (y, region) = match called {
+        Ok((values, region)) => (tree::rebuild(&traced, values), Ok(region)),
+        Err(error) => (tree::failed(&traced, error.clone().at(origin)), Err(error)),
     };
     let (x, count, like) = (x.clone(), trace.len(), y.clone());
     let pullback = move |cotangent: &Y| {

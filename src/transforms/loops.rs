@@ -219,6 +219,7 @@ pub fn while_loop<C: Tree>(
         (test(&carry), body(&carry), stream::take(0))
     });
     let record = || {
+        closures.forbid_collectives()?;
         require_kept(init, &next)?;
         require_truth(&goes_on, "the result of the test")?;
         let state = State::of(&closures, None, end?)?;
