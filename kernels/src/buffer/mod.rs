@@ -72,6 +72,18 @@ impl Buffer {
         Ok(buffer)
     }
 
+    /// A new buffer on the host, which holds zeros wherever `fill` does not write.
+    pub(crate) fn zeroed(len: usize, fill: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<Self> {
+        let buffer = Self::uninit(len)?;
+        // SAFETY: the buffer has this length, nothing else can see it yet, and the bytes are
+        // initialised before they are borrowed.
+        fill(unsafe {
+            buffer.as_ptr().write_bytes(0, len);
+            std::slice::from_raw_parts_mut(buffer.as_ptr(), len)
+        })?;
+        Ok(buffer)
+    }
+
     /// The buffer of a sparse array. Parts that lie elsewhere are copied to the first one's device.
     pub fn from_parts(mut parts: Vec<Self>) -> Result<Self> {
         let device = parts.first().map_or(Device::CPU, Self::device);

@@ -16,6 +16,8 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 use std::{hint, ptr};
 
+use crate::ranks::share_of_cores;
+
 /// How long a thread spins for work before it sleeps: longer than the serial stretches within a
 /// program, and short enough that an idle process costs nothing.
 const SPIN: Duration = Duration::from_micros(200);
@@ -26,12 +28,12 @@ const MAX_THREADS: usize = 1024;
 static POOL: LazyLock<&Pool> = LazyLock::new(|| Pool::leak(threads()));
 
 /// The number of threads that share large work, the caller's included: `JOUNCE_THREADS` if that
-/// is a positive number, or else the available parallelism.
+/// is a positive number, or else the available parallelism, which the ranks of one machine divide.
 pub fn threads() -> usize {
     static THREADS: LazyLock<usize> = LazyLock::new(|| {
         let asked = std::env::var("JOUNCE_THREADS").ok().and_then(|text| text.trim().parse().ok());
-        let threads = asked.or_else(|| thread::available_parallelism().ok());
-        threads.map_or(1, NonZero::get).min(MAX_THREADS)
+        let share = || share_of_cores(thread::available_parallelism().map_or(1, NonZero::get));
+        asked.map_or_else(share, NonZero::get).min(MAX_THREADS)
     });
     *THREADS
 }

@@ -1,5 +1,5 @@
 //! Loops, branches and checkpoints that the host drives: all of them on a GPU, and on the CPU those
-//! that have sparse values or named sizes.
+//! that have sparse values, named sizes or collectives.
 //!
 //! Each region is a program of its own, and a loop's carries are that program's state. A scan's
 //! state also has its `ys` and a counter, so a step finds its own slices and the host never waits.
@@ -37,10 +37,10 @@ enum Kind {
     Checkpoint,
 }
 
-/// Whether an op's regions have only dense arrays of known sizes.
+/// Whether an op's regions have only dense arrays of known sizes, and no collective.
 pub fn is_dense(op: &Op) -> bool {
     let is_plain = |ty: &Type| !ty.storage.is_sparse() && !ty.shape.has_names();
-    !matches!(op, Op::Sparse(_))
+    !matches!(op, Op::Sparse(_) | Op::Collective(_))
         && op.dims().iter().all(|dim| dim.as_int().is_some())
         && op.regions().all(|region| {
             region.inputs().iter().all(|&input| is_plain(region.ty(input)))

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jounce_ir::{
-    Axes, Builder, Dim, Entries, Graph, Node, Op, Origin, Reduction, Result, Side, Type, Value,
+    Axes, Builder, Collective, Dim, Entries, Graph, Node, Op, Origin, Reduction, Result, Side, Type, Value,
     Values,
 };
 use rustc_hash::FxHashSet;
@@ -49,6 +49,8 @@ pub enum Action {
     Part(usize),
     /// `(sparse)`: its indices, whose count this name is.
     Indices(Dim),
+    /// The op, with the type of its operand.
+    Collective(Collective, Type),
     /// A loop, a branch or a checkpoint.
     Drive(Driver<Arc<Graph>>),
     /// One that the CPU runs by itself, as the only node of this graph.
@@ -65,6 +67,15 @@ impl Action {
                 Some(len)
             }
             _ => None,
+        }
+    }
+
+    /// Whether other ranks take part in it.
+    pub fn communicates(&self) -> bool {
+        match self {
+            Self::Collective(..) => true,
+            Self::Drive(driver) => driver.programs.iter().any(|region| region.communicates()),
+            _ => false,
         }
     }
 }
@@ -86,6 +97,9 @@ pub fn split(graph: &Graph, patches: &FxHashSet<Value>, on_gpu: bool) -> Result<
             Op::Control(op) => {
                 let (driver, operands) = Driver::new(splitter.b, op, operands, &types)?;
                 return Ok(splitter.add(Action::Drive(driver), &operands));
+            }
+            &Op::Collective(op) => {
+                splitter.step(Action::Collective(op, graph.ty(node.operands[0]).clone()), operands)
             }
             Op::Scatter { batch, .. } if patches.contains(&node.result()) => {
                 splitter.patch(node, *batch, operands)

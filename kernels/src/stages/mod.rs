@@ -13,6 +13,7 @@ mod outline;
 mod partition;
 mod patch;
 mod ports;
+mod replace;
 mod run;
 mod varying;
 
@@ -25,6 +26,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::cpu::generator::Generator;
 use crate::dense::{Dense, Processor};
 use crate::program::{self, indented};
+use crate::ranks::Exchanger;
 use crate::{Device, Dump, Program, gpu};
 use control::Driver;
 use host::Action;
@@ -33,6 +35,7 @@ use partition::{Job, Part};
 use patch::Patch;
 use ports::{Names, Ports};
 pub use run::host_steps;
+pub use varying::Recent;
 use varying::Varying;
 
 /// The stages of a program.
@@ -48,6 +51,8 @@ pub struct Staged {
     outputs: Vec<usize>,
     /// The inputs that a patch may write to.
     patched: Vec<usize>,
+    /// The inputs that the last stage may overwrite, which are its first operands.
+    replaced: Vec<usize>,
 }
 
 struct Stage {
@@ -81,6 +86,7 @@ enum Work {
     Indices {
         size: usize,
     },
+    Collective(Box<Exchanger>),
     Drive(Driver<Program>),
     /// Work of the CPU, whose results go back to this GPU.
     Factorise(Box<Work>, Device),
@@ -93,6 +99,7 @@ pub fn are_needed(source: &Graph, graph: &Graph, on_gpu: bool) -> bool {
         Op::Entries(op) => {
             matches!(op, Entries::Require(_) | Entries::TransposedProduct(_) | Entries::Pack(..))
         }
+        Op::Collective(_) => true,
         Op::Control(_) => on_gpu || !control::is_dense(op),
         Op::Linalg(op) => on_gpu && !gpu::has_routine(*op),
         _ => op.has_names(),
@@ -143,8 +150,12 @@ impl Staged {
             values.iter().map(slot).collect::<Vec<_>>()
         };
         slots(&split.graph.inputs()[..graph.inputs().len()]);
-        let mut stages = Vec::new();
-        for Part { job, operands, results } in partition::partition(&split) {
+        let (mut stages, mut parts) = (Vec::new(), partition::partition(&split));
+        let replaced = match parts.last_mut() {
+            Some(last) if graph.communicates() => replace::align(source, &split.graph, last)?,
+            _ => Vec::new(),
+        };
+        for Part { job, operands, results } in parts {
             let origin = if let Job::Host(_, origin) = job { origin } else { None };
             let work = Work::new(job, &mut names, processor)?;
             let (operands, results) = (slots(&operands), slots(&results));
@@ -157,7 +168,7 @@ impl Staged {
             stage.frees.extend(stage.operands.iter().filter(|&&slot| read_later.insert(slot)));
         }
         let (slots, sizes) = (table.len(), names.len());
-        Ok(Self { device, graph, ports, stages, slots, sizes, outputs, patched })
+        Ok(Self { device, graph, ports, stages, slots, sizes, outputs, patched, replaced })
     }
 
     /// The most bytes that a stage of fixed sizes holds at once.
@@ -219,6 +230,9 @@ impl Work {
                 Action::Pack => Self::Pack,
                 Action::Part(part) => Self::Part(part),
                 Action::Indices(len) => Self::Indices { size: names.define(&len)? },
+                Action::Collective(op, operand) => {
+                    Self::Collective(Exchanger::new(op, operand, processor.device()).into())
+                }
                 Action::Drive(driver) => Self::Drive(driver.compile(processor)?),
                 Action::Dense(graph) => Self::Fixed(processor.compile(graph)?.into()),
                 Action::Factorise(graph) => {
@@ -238,6 +252,7 @@ impl Work {
             Self::Nonzero { .. } => Some("nonzero"),
             Self::Distinct { .. } => Some("distinct"),
             Self::Ranks => Some("ranks"),
+            Self::Collective(exchanger) => Some(exchanger.name()),
             Self::Count { .. } => Some("read a count"),
             _ => None,
         }

@@ -47,6 +47,7 @@ fn name(action: &Action) -> &'static str {
     match action {
         Action::Patch { op, .. } => op.name(),
         Action::Drive(driver) => driver.name,
+        Action::Collective(op, _) => op.exchange.name(),
         Action::Require(_) => "check",
         Action::Nonzero(_) => "nonzero",
         Action::Distinct(..) => "distinct",

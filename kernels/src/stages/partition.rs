@@ -3,6 +3,7 @@
 //! Time goes in rounds of three: a stage of fixed sizes, one of varying sizes, and the host's steps.
 //! Each node takes the first time of its kind at which its operands exist. Constants and views
 //! *float*: every stage that reads one has a copy, so that they still cost nothing.
+//! A collective also waits for the one before it, since all ranks must keep to one order.
 
 use std::collections::BinaryHeap;
 
@@ -99,6 +100,7 @@ impl<'a> Timetable<'a> {
         let (times, kinds) = (vec![0; count], vec![Kind::Fixed; count]);
         let mut this = Self { graph, times, kinds, steps: Vec::new(), end: 0 };
         let mut defined = FxHashMap::<&str, usize>::default();
+        let mut last_collective = 0;
         for event in events {
             let (results, time, kind) = match event {
                 Event::Node(node) => {
@@ -114,7 +116,11 @@ impl<'a> Timetable<'a> {
                 }
                 Event::Host(_, step) => {
                     let ready = step.operands.iter().map(|&x| this.stored(x)).max();
-                    let time = Kind::Host.from(ready.unwrap_or(0));
+                    let mut time = Kind::Host.from(ready.unwrap_or(0));
+                    if step.action.communicates() {
+                        time = time.max(last_collective);
+                        last_collective = time;
+                    }
                     let names = step.action.defines().into_iter().flat_map(Dim::names);
                     defined.extend(names.map(|name| (name, time)));
                     this.steps.push(time);

@@ -8,8 +8,9 @@ use smallvec::{SmallVec, smallvec};
 use super::patch::Patch;
 use super::{Stage, Staged, Work};
 use crate::cpu::routines::entries;
+use crate::dense::Dense;
 use crate::profile::{self, Call, ProfileRow};
-use crate::{Buffer, Buffers};
+use crate::{Buffer, Buffers, ranks};
 
 thread_local!(static HOST_STEPS: Cell<u64> = const { Cell::new(0) });
 
@@ -23,46 +24,67 @@ struct Run<'a> {
     sizes: SmallVec<[Option<usize>; 8]>,
     /// The buffers of the state that may be overwritten.
     claimed: SmallVec<[&'a Buffer; 4]>,
-    /// What has been done to those: each patch with its table, indices and old rows.
+    /// Those that the last stage replaces.
+    replaced: Vec<&'a mut Buffer>,
+    /// What has been done to the claimed ones: each patch with its table, indices and old rows.
     journal: SmallVec<[(&'a Patch, &'a Buffer, [Buffer; 2]); 2]>,
 }
 
 impl Staged {
     /// See [`Program::update`](crate::Program::update).
     pub fn update(&self, state: &mut [Buffer], inputs: &[&Buffer]) -> Result<Buffers> {
-        let is_claimed = |&i: &usize| state.get_mut(i).is_some_and(|old| old.claim(self.device));
-        let claimed: SmallVec<[_; 4]> = self.patched.iter().copied().filter(is_claimed).collect();
-        let mut run = Run {
-            slots: SmallVec::with_capacity(self.slots),
-            sizes: smallvec![None; self.sizes],
-            claimed: claimed.iter().map(|&i| &state[i]).collect(),
-            journal: SmallVec::new(),
-        };
-        let outputs = self.execute(&mut run, state.iter().chain(inputs.iter().copied()));
-        if outputs.is_err() {
-            for (patch, table, [indices, old]) in run.journal.iter().rev() {
-                patch.restore([table, indices, old])?;
+        let outputs = self.outputs(state, inputs).inspect_err(|error| {
+            if self.graph.communicates() {
+                ranks::note_failure(error);
             }
-        }
-        drop(run);
+        });
         let mut outputs = outputs?.into_iter();
         state.iter_mut().zip(&mut outputs).for_each(|(old, new)| *old = new);
         Ok(outputs.collect())
     }
 
-    fn execute<'a, 'b>(
-        &'a self,
-        run: &mut Run<'a>,
-        inputs: impl Iterator<Item = &'b Buffer> + Clone,
-    ) -> Result<Buffers> {
-        self.ports.open(inputs, &mut run.sizes, |part| {
+    /// All the outputs, some of which may have taken the memory of the state.
+    fn outputs(&self, state: &mut [Buffer], inputs: &[&Buffer]) -> Result<Buffers> {
+        let is_claimed = |&i: &usize| state.get_mut(i).is_some_and(|old| old.claim(self.device));
+        let claimed: SmallVec<[_; 4]> = self.patched.iter().copied().filter(is_claimed).collect();
+        let mut run = Run {
+            slots: SmallVec::with_capacity(self.slots),
+            sizes: smallvec![None; self.sizes],
+            claimed: SmallVec::new(),
+            replaced: Vec::new(),
+            journal: SmallVec::new(),
+        };
+        self.ports.open(state.iter().chain(inputs.iter().copied()), &mut run.sizes, |part| {
             run.slots.push(Some(part.on(self.device)?.clone()));
             Ok(())
         })?;
         run.slots.resize(self.slots, None);
+        for (i, buffer) in state.iter_mut().enumerate() {
+            if claimed.contains(&i) {
+                run.claimed.push(buffer);
+            } else if self.replaced.get(run.replaced.len()) == Some(&i) {
+                run.replaced.push(buffer);
+            }
+        }
+        let outputs = self.execute(&mut run);
+        if outputs.is_err() {
+            for (patch, table, [indices, old]) in run.journal.iter().rev() {
+                patch.restore([table, indices, old])?;
+            }
+        }
+        outputs
+    }
+
+    fn execute<'a>(&'a self, run: &mut Run<'a>) -> Result<Buffers> {
         let is_profiled = profile::is_on();
-        for stage in &self.stages {
-            let results = if is_profiled { run.profile(stage) } else { run.stage(stage) };
+        for (number, stage) in (1..).zip(&self.stages) {
+            let results = match &stage.work {
+                Work::Fixed(dense) if number == self.stages.len() && !run.replaced.is_empty() => {
+                    run.replace(dense, &stage.operands)
+                }
+                _ if is_profiled => run.profile(stage),
+                _ => run.stage(stage),
+            };
             let results = results.map_err(|error| error.at(stage.origin))?;
             stage.frees.iter().for_each(|&slot| run.slots[slot] = None);
             stage.results.iter().zip(results).for_each(|(&slot, new)| run.slots[slot] = Some(new));
@@ -104,6 +126,20 @@ impl<'a> Run<'a> {
         Ok(results)
     }
 
+    /// Runs the last stage on the state's own handles, which can then be the only ones.
+    fn replace(&mut self, dense: &Dense, operands: &[usize]) -> Result<Buffers> {
+        let (olds, rest) = operands.split_at(self.replaced.len());
+        olds.iter().for_each(|&slot| self.slots[slot] = None);
+        let rest: SmallVec<[_; 16]> = rest.iter().map(|&slot| filled(&self.slots, slot)).collect();
+        let gap = Buffer::uninit(0)?;
+        let mut state: Buffers =
+            self.replaced.iter_mut().map(|old| std::mem::replace(*old, gap.clone())).collect();
+        let others = dense.update(&mut state, &rest);
+        self.replaced.iter_mut().zip(&state).for_each(|(old, new)| **old = new.clone());
+        state.extend(others?);
+        Ok(state)
+    }
+
     fn stage(&mut self, stage: &'a Stage) -> Result<Buffers> {
         if let Work::Drive(driver) = &stage.work {
             let x = stage.operands.iter().map(|&slot| filled(&self.slots, slot).clone()).collect();
@@ -131,6 +167,7 @@ impl<'a> Run<'a> {
             Work::Pack => Ok(smallvec![Buffer::from_parts(x.into_iter().cloned().collect())?]),
             Work::Part(part) => Ok(smallvec![x[0].parts()[part].clone()]),
             Work::Indices { size } => define(size, x[0].parts()[1].clone()),
+            Work::Collective(ref exchanger) => Ok(smallvec![exchanger.run(x[0])?]),
             Work::Drive(_) => unreachable!("it has taken its operands"),
             Work::Ranks => Ok(smallvec![entries::ranks(x[0], x[1])?]),
             Work::Count { size } => {
