@@ -41,6 +41,7 @@ pub(crate) struct Attributes {
     pub of: Option<Exchange>,
     pub ranks: Option<usize>,
     pub root: Option<usize>,
+    pub packing: Option<u32>,
     pub region: Option<Arc<Graph>>,
     pub second: Option<Arc<Graph>>,
 }
@@ -93,7 +94,8 @@ impl Attributes {
             }
             Op::Entries(Entries::Require(cause)) => a.cause = Some(cause),
             Op::Collective(collective) | Op::Replay(collective) => {
-                let Collective { exchange, ranks, root } = collective;
+                let Collective { exchange, ranks, root, packing } = collective;
+                a.packing = (packing != 0).then_some(packing);
                 a.of = matches!(op, Op::Replay(_)).then_some(exchange);
                 (a.ranks, a.root) = (Some(ranks), exchange.has_root().then_some(root));
             }
@@ -178,7 +180,8 @@ impl Attributes {
                 let own = Exchange::from_name(name);
                 let exchange = if let Some(own) = own { own } else { take!(of) };
                 let root = if exchange.has_root() { take!(root) } else { 0 };
-                let op = Collective { exchange, ranks: take!(ranks), root };
+                let packing = self.packing.take().unwrap_or(0);
+                let op = Collective { exchange, ranks: take!(ranks), root, packing };
                 if own.is_some() { Op::Collective(op) } else { Op::Replay(op) }
             }
             "call" => Op::Call(take!(region)),

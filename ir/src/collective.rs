@@ -4,6 +4,7 @@ use crate::diff::inside_control;
 use crate::{Binary, Builder, DType, Graph, Node, Op, Result, named_enum};
 
 /// An exchange of one dense array among all ranks, each of which gives an operand of one type.
+/// A sum may also be row-sparse, and then stores each row that some rank does.
 ///
 /// A collective is an effect. Each node runs once, in the order of its graph, whether or not its
 /// result is used, and two equal nodes are two exchanges.
@@ -15,6 +16,9 @@ pub struct Collective {
     pub ranks: usize,
     /// The rank that sends or receives, if [`Exchange::has_root`], and otherwise zero.
     pub root: usize,
+    /// A digest of the arrays that were joined into the operand, or zero. Ranks must agree on it,
+    /// since different shapes can add up to one length.
+    pub packing: u32,
 }
 
 named_enum! {

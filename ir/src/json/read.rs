@@ -145,6 +145,7 @@ fn op(node: schema::Node, depth: usize) -> Result<Op> {
         of: node.of.as_deref().map(literal::exchange).transpose()?,
         ranks: node.ranks,
         root: node.root,
+        packing: node.packing,
         region: node.region.map(region).transpose()?,
         second: node.second.map(region).transpose()?,
     };

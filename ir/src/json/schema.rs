@@ -92,6 +92,8 @@ pub struct Node {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub root: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub packing: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub region: Option<Box<Graph>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub second: Option<Box<Graph>>,

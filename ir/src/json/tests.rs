@@ -184,7 +184,7 @@ fn errors_name_the_place() {
         from_json: graph.nodes[0]: matmul: cannot multiply [n, 3] by [2, 1]: the left has 3 columns but the right has 2 rows; transpose or reshape one so they agree
         from_json: graph.nodes[0]: there is no primitive named "conv"
         from_json: graph.nodes[0]: args[1]: there is no value 2, as only 2 come before
-        from_json: unknown field `colour`, expected one of `op`, `args`, `dtype`, `value`, `shape`, `order`, `axes`, `axis`, `batch`, `len`, `step`, `reverse`, `storage`, `fixed`, `carries`, `of`, `ranks`, `root`, `region`, `second` at line 1 column 204
+        from_json: unknown field `colour`, expected one of `op`, `args`, `dtype`, `value`, `shape`, `order`, `axes`, `axis`, `batch`, `len`, `step`, `reverse`, `storage`, `fixed`, `carries`, `of`, `ranks`, `root`, `packing`, `region`, `second` at line 1 column 204
         from_json: graph.nodes[1]: region.nodes[0]: 1e+39 is too large for f32
         from_json: graph.nodes[1]: region.nodes[1]: the axes [1, 0] must increase, and stay below 64
         from_json: graph.nodes[3]: slice: the step is zero

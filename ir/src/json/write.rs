@@ -77,6 +77,7 @@ fn node(op: &Op, args: Vec<usize>) -> schema::Node {
         of,
         ranks,
         root,
+        packing,
         region,
         second,
     } = Attributes::of(op);
@@ -100,6 +101,7 @@ fn node(op: &Op, args: Vec<usize>) -> schema::Node {
         of: of.map(|exchange| exchange.to_string()),
         ranks,
         root,
+        packing,
         region: region.map(|region| Box::new(graph(&region))),
         second: second.map(|region| Box::new(graph(&region))),
     }

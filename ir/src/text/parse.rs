@@ -149,6 +149,7 @@ impl<'a, 's> Parser<'a, 's> {
                 "of" => a.of = Some(literal::exchange(s.word("a collective")?)?),
                 "ranks" => a.ranks = Some(s.plain("a number of ranks")?),
                 "root" => a.root = Some(s.plain("a rank")?),
+                "packing" => a.packing = Some(s.plain("a digest")?),
                 "len" => a.len = Some(s.dim()?),
                 "step" => a.step = Some(s.plain("an integer")?),
                 "slides" => a.slides = Some(s.list(slide)?),

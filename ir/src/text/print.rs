@@ -63,6 +63,7 @@ fn write_attributes(f: &mut Formatter<'_>, attributes: Attributes, indent: &str)
         of,
         ranks,
         root,
+        packing,
         region,
         second,
     } = attributes;
@@ -84,6 +85,7 @@ fn write_attributes(f: &mut Formatter<'_>, attributes: Attributes, indent: &str)
         of.map(|exchange| format!("of={exchange}")),
         ranks.map(|ranks| format!("ranks={ranks}")),
         root.map(|root| format!("root={root}")),
+        packing.map(|packing| format!("packing={packing}")),
         len.map(|len| format!("len={len}")),
         step.map(|step| format!("step={step}")),
         slides.map(|slides| {

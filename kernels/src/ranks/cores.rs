@@ -25,9 +25,10 @@ fn share(available: usize, ranks: usize, bound: Option<[usize; 2]>) -> usize {
 fn local_ranks() -> Option<usize> {
     let number = |name| env::var(name).ok()?.parse().ok();
     let from_mpi = ["OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "MV2_COMM_WORLD_LOCAL_SIZE"];
-    from_mpi.into_iter().find_map(number).or_else(|| {
-        tasks_on(number("SLURM_NODEID")?, &env::var("SLURM_STEP_TASKS_PER_NODE").ok()?)
-    })
+    from_mpi
+        .into_iter()
+        .find_map(number)
+        .or_else(|| tasks_on(number("SLURM_NODEID")?, &env::var("SLURM_STEP_TASKS_PER_NODE").ok()?))
 }
 
 /// A node's entry in a list like `4(x2),3`.

@@ -37,6 +37,9 @@ impl Exchanger {
         if op.exchange.has_root() {
             account += &format!(" with the root {}", op.root);
         }
+        if op.packing != 0 {
+            account += &format!(" (a tree whose shapes have the digest {:08x})", op.packing);
+        }
         Self { op, operand, account, device, reducers: Recent::new() }
     }
 

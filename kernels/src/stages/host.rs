@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use jounce_ir::{
-    Axes, Builder, Collective, Dim, Entries, Graph, Node, Op, Origin, Reduction, Result, Side, Type, Value,
-    Values,
+    Axes, Builder, Collective, Dim, Entries, Graph, Node, Op, Origin, Reduction, Result, Side,
+    Type, Value, Values,
 };
 use rustc_hash::FxHashSet;
 use smallvec::{SmallVec, smallvec};

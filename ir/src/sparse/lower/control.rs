@@ -6,7 +6,7 @@ use super::{Lowering, Step, Whole};
 use crate::{Builder, Control, Entries, Graph, Node, Op, Result, Type, Value, Values};
 
 impl Lowering<'_> {
-    /// Builds all of a node's results.
+    /// Builds all the results of a node that takes sparse arrays packed: a control op or a collective.
     pub(super) fn build_control(&mut self, node: &Node) -> Step<()> {
         let wholes = self.each(&node.operands, |pass, &x| pass.whole(x))?;
         let pack = |(&x, whole): (&Value, Whole)| match whole {

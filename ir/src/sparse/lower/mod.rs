@@ -161,7 +161,7 @@ impl<'a> Lowering<'a> {
         }
         match (demand, node) {
             (Demand::Whole(_), Some(node)) if self.wholes[value.index()].is_none() => {
-                if let Op::Control(_) = node.op {
+                if let Op::Control(_) | Op::Collective(_) = node.op {
                     return self.build_control(node);
                 }
                 self.wholes[value.index()] = Some(match self.storage(value) {
