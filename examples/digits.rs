@@ -2,43 +2,17 @@
 //! measures it on digits that it has not seen.
 
 mod common;
+#[path = "common/digits.rs"]
+mod digits;
 
 use std::{env, fs};
 
 use common::{Outcome, forward, layers, train};
+use digits::{CLASSES, Digits, PIXELS};
 use jounce::prelude::*;
 
-const PIXELS: usize = 64;
-const CLASSES: usize = 10;
 const BATCH: usize = 64;
 const STEPS: u64 = 3000;
-
-/// Images of 8×8 pixels from 0 to 1, a row each, and their labels.
-#[derive(Clone, Tree)]
-struct Digits {
-    images: Array,
-    labels: Array,
-}
-
-impl Digits {
-    fn load() -> Outcome<Self> {
-        let text = include_bytes!("data/digits.csv").as_slice();
-        let mut reader = csv::ReaderBuilder::new().has_headers(false).from_reader(text);
-        let table = array(reader.deserialize().collect::<Result<Vec<Vec<i32>>, _>>()?);
-        Ok(Self { images: table.slice(s![.., ..PIXELS]) / 16, labels: table.slice(s![.., PIXELS]) })
-    }
-
-    fn rows(&self, rows: &Array) -> Self {
-        self.map(|column| column.take(rows, 0))
-    }
-
-    /// A random four fifths to train on, and the rest to test on.
-    fn split(&self) -> (Self, Self) {
-        let count = self.labels.size();
-        let rows = random::permutation(count);
-        (self.rows(&rows.slice(s![count / 5..])), self.rows(&rows.slice(s![..count / 5])))
-    }
-}
 
 type Model = Vec<nn::Linear>;
 

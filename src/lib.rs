@@ -6,6 +6,7 @@ extern crate self as jounce;
 mod array;
 mod cache;
 mod check;
+pub mod distributed;
 mod eager;
 mod effects;
 pub mod fft;
@@ -65,7 +66,6 @@ pub use tree::{Frozen, Label, Labeller, Tree};
 
 /// Everything that a typical program needs: `use jounce::prelude::*;`.
 pub mod prelude {
-    pub use crate::fft;
     pub use crate::ops::functions::*;
     pub use crate::optim::{self, Optimiser};
     pub use crate::{Array, DType, Device, Graph, Result, Tree, dims, eval, s, var};
@@ -75,6 +75,7 @@ pub mod prelude {
     pub use crate::{checkpoint, custom_jvp, custom_vjp};
     pub use crate::{cond, iterate, scan, scan_reverse, while_loop};
     pub use crate::{debug_nans, grad_with_aux, value_and_grad_with_aux};
+    pub use crate::{distributed, fft};
     pub use crate::{hessian, hvp, jacobian, laplacian};
     pub use crate::{vmap, vmap_axes};
 }
@@ -83,6 +84,9 @@ pub mod prelude {
 mod manual {
     #[doc = include_str!("../docs/devices.md")]
     struct Devices;
+
+    #[doc = include_str!("../docs/distributed.md")]
+    struct Distributed;
 
     #[doc = include_str!("../README.md")]
     struct Readme;

@@ -91,6 +91,16 @@ pub fn restore(state: &Array) -> Result<()> {
     position.map(move_to).map_err(|error| error.at(origin))
 }
 
+/// Moves this thread's stream to a key of its own for each `branch`. Branch 0 stays where it is.
+pub(crate) fn fork(branch: u64) -> Result<()> {
+    // An odd step keeps the keys distinct, and this one keeps them far from those of small seeds.
+    const STEP: u64 = 0x9e37_79b9_7f4a_7c15;
+    require_untraced()?;
+    let Position { key, counter } = Position::read(&take(0)?.state)?;
+    move_to(Position { key: key.wrapping_add(branch.wrapping_mul(STEP)), counter });
+    Ok(())
+}
+
 /// A traced function runs once, and its program could neither report nor move the stream.
 fn require_untraced() -> Result<()> {
     let is_traced = STREAM.with_borrow(|stream| stream.traced.is_some());

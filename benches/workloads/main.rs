@@ -84,18 +84,19 @@ fn find(name: &str) -> Outcome<(&'static str, Workload)> {
 
 fn run() -> Outcome {
     let Options { bench, json, workloads } = parse(std::env::args().skip(1))?;
-    if !json {
+    let prints = jounce::distributed::rank() == 0;
+    if prints && !json {
         println!("{:16}{:>14}{:>14}", "workload", "first, ms", "steady, µs");
     }
     for (name, workload) in workloads {
         let Measurement { first_ms, steady_us, peak_mib, check } = workload(&bench)?;
-        if json {
+        if prints && json {
             let row = serde_json::json!({
                 "name": name, "first_ms": first_ms, "steady_us": steady_us, "check": check,
                 "peak_mib": peak_mib
             });
             println!("{row}");
-        } else {
+        } else if prints {
             println!("{name:16}{first_ms:14.2}{steady_us:14.2}");
         }
     }

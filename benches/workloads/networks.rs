@@ -25,7 +25,8 @@ fn adam_update(p: &Array, g: &Array, mean: &Array, var: &Array) -> (Array, Array
     (p - 1e-3 * &mean / (var.sqrt() + 1e-8), mean, var)
 }
 
-/// Times the loss, then every new parameter with its two new Adam moments.
+/// Times the loss, then every new parameter with its two new Adam moments. Under `mpirun` each rank
+/// has a whole batch, and they average their gradients.
 fn training_step<D: Tree>(
     bench: &Bench,
     params: Params,
@@ -35,6 +36,7 @@ fn training_step<D: Tree>(
     let (means, variances) = (params.map(zeros_like), params.map(zeros_like));
     bench.time((params, means, variances, data), |(params, means, variances, data)| {
         let (value, grads) = value_and_grad(|p: &Params| loss(p, data))(params);
+        let grads = distributed::average(&grads);
         let update = |i: usize| adam_update(&params[i], &grads[i], &means[i], &variances[i]);
         (value, (0..params.len()).map(update).collect::<Vec<_>>())
     })
