@@ -4,6 +4,8 @@
 #[allow(clippy::needless_borrows_for_generic_args, reason = "operands may be owned or borrowed")]
 mod api;
 mod buffers;
+mod collective_order;
+mod collective_rules;
 mod command;
 mod complex;
 mod devices;
