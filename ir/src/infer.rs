@@ -204,7 +204,6 @@ impl Rules<'_> {
             (Op::Collective(op), [x]) => (x.dtype, self.collective(*op, x)?),
             (Op::Replay(op), [x, y]) => {
                 let result = Type::new(x.dtype, self.collective(*op, x)?);
-                require!(!y.storage.is_sparse(), "needs a dense array, not {y}");
                 return self.alike(&[y, &result]);
             }
             (Op::Sparse(op), [x, rest @ ..]) => (x.dtype, self.sparse(op, x, rest)?),

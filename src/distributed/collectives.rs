@@ -64,7 +64,8 @@ pub fn all_gather(x: &Array) -> Array {
     named("all_gather", || {
         let stacked = exchange(among_all(Exchange::Gather), x)?;
         let [rows, rest @ ..] = &x.ty()?.shape[..] else { return Ok(stacked) };
-        let shape: Shape = [&(rows * &Dim::from(size()))].into_iter().chain(rest).cloned().collect();
+        let shape: Shape =
+            [&(rows * &Dim::from(size()))].into_iter().chain(rest).cloned().collect();
         Ok(Array::apply(Op::Reshape(shape), &[&stacked]))
     })
 }

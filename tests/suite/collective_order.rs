@@ -156,7 +156,7 @@ fn sparse_work_keeps_their_order() {
 
 #[test]
 fn a_graph_runs_those_that_its_outputs_need_in_the_order_of_their_calls() {
-    let x = var("x", [0usize; 0], DType::F32);
+    let x = var("x", dims![], DType::F32);
     let graph = Graph::new([("y", chatty(&x))]).unwrap();
     assert_eq!(sent(), [7.0]);
     let x = number(1.0);

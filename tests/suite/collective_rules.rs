@@ -1,8 +1,11 @@
 //! The derivative and batching rules of collectives. Three ranks are written out as one ordinary
 //! graph, and a transform must give the same before and after that.
 
+use jounce::{distributed, prelude as np};
 use jounce_ir::{Axes, Builder, Collective, DType, Dim, Exchange, Graph, Model, Op, Reduction};
-use jounce_ir::{Scalar, Tensor, Value, batch, gradient, interpret, jvp, simplify, vjp, with_replay};
+use jounce_ir::{
+    Scalar, Tensor, Value, batch, gradient, interpret, jvp, simplify, vjp, with_replay,
+};
 
 const RANKS: usize = 3;
 
@@ -91,7 +94,8 @@ fn transforms_agree_with_those_of_all_ranks_written_out() {
         let reverse = [vjp(&own, &one, &one), vjp(&whole, &all, &all)].map(Result::unwrap);
         check(&reverse[0], &reverse[1], "vjp");
         let (two, six) = ([true; 2], [true; 2 * RANKS]);
-        let twice = [vjp(&reverse[0], &two, &two), vjp(&reverse[1], &six, &six)].map(Result::unwrap);
+        let twice =
+            [vjp(&reverse[0], &two, &two), vjp(&reverse[1], &six, &six)].map(Result::unwrap);
         check(&twice[0], &twice[1], "vjp of vjp");
         let mapped = [batch(&own, &lanes, &one), batch(&whole, &lanes, &all)].map(Result::unwrap);
         check(&mapped[0], &mapped[1], "vmap");
@@ -102,7 +106,8 @@ fn transforms_agree_with_those_of_all_ranks_written_out() {
         let known = b.inline(&first, &[x]).unwrap()[1];
         let y = b.inline(&replay, &[x, known]).unwrap();
         let replayed = b.finish(y);
-        let again = [vjp(&replayed, &one, &one), batch(&replayed, &lanes, &one)].map(Result::unwrap);
+        let again =
+            [vjp(&replayed, &one, &one), batch(&replayed, &lanes, &one)].map(Result::unwrap);
         check(&again[0], &reverse[1], "vjp of a replay");
         check(&again[1], &mapped[1], "vmap of a replay");
     }
@@ -130,4 +135,32 @@ fn text_and_json_keep_equal_and_unused_collectives() {
     assert_eq!(Model::from_json(&model.to_json()).unwrap().graph.to_string(), graph.to_string());
     let outside = text.replace("root=3", "root=4").parse::<Graph>().unwrap_err();
     assert!(outside.to_string().contains("the root is rank 4, but the ranks are 0..4"));
+}
+
+/// It holds under a launcher too, for any number of ranks.
+#[test]
+fn the_functions_give_each_rank_its_part() {
+    use distributed::{all_gather, all_reduce, all_reduce_max, broadcast, reduce_scatter};
+    let (rank, n) = (distributed::rank() as f32, distributed::size());
+    let (count, read) = (n as f32, |x: &np::Array| x.to_vec::<f32>().unwrap());
+    let x = np::array([rank + 1.0, 0.0]);
+    let joined: Vec<_> = (1..=n).flat_map(|r| [r as f32, 0.0]).collect();
+    let all = all_gather(&x);
+    assert_eq!((all.shape(), read(&all)), (vec![2 * n], joined));
+    assert_eq!(read(&reduce_scatter(&all)), [count * (rank + 1.0), 0.0]);
+    assert_eq!(read(&broadcast(&x, n - 1)), [count, 0.0]);
+    assert!(broadcast(&x, n).check().unwrap_err().to_string().contains("the root is rank"));
+    assert!(reduce_scatter(&np::array(1.0f32)).check().is_err());
+
+    let slope = np::grad(|x: &np::Array| all_reduce_max(x).sum(..))(&x);
+    assert_eq!(read(&slope), [if rank + 1.0 == count { count } else { 0.0 }, 1.0]);
+
+    let sum_rows = |x: &np::Array| all_reduce(&x.to_storage(np::Storage::RowSparse));
+    let sum = [count * (count + 1.0) / 2.0, 0.0];
+    assert_eq!(read(&np::vmap(sum_rows)(&x.reshape([1, 2]))), sum);
+    let leaf = x.with_grad();
+    let y = np::record(|| sum_rows(&leaf));
+    y.backward().unwrap();
+    assert_eq!((y.storage(), read(&y)), (np::Storage::RowSparse, sum.into()));
+    assert_eq!(read(&leaf.grad())[0], count);
 }

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use super::{Batcher, Lanes};
 use crate::{
-    Axes, Binary, Compare, Control, DType, Dim, Graph, Node, Op, Reduction, Result, Shape, Sparse,
-    Storage, Type, Value, Values,
+    Axes, Binary, Collective, Compare, Control, DType, Dim, Exchange, Graph, Node, Op, Reduction,
+    Result, Shape, Sparse, Storage, Type, Value, Values,
 };
 
 impl Batcher<'_> {
@@ -51,6 +51,11 @@ impl Batcher<'_> {
                 (sums, self.nonzero(counts, Storage::Csr)?)
             }
             (Op::Sparse(Sparse::Wrap(..)), _) => self.wrap(ty, x[0], &x[1..])?,
+            (&Op::Collective(op), &[Some(own)]) => {
+                let any = Collective { exchange: Exchange::Max, ..op };
+                (self.apply(op.into(), x)?, self.apply(any.into(), &[own])?)
+            }
+            (Op::Replay(_), &[_, Some(pattern)]) => (self.apply(node.op.clone(), x)?, pattern),
             (op, _) => {
                 let y = self.apply(op.clone(), x)?;
                 self.with_pattern(op, y, x, &patterns)?

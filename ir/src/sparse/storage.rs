@@ -90,6 +90,7 @@ pub(crate) fn storage_of(op: &Op, operands: &[&Type], shape: &Shape) -> Storage 
         _ if operands.iter().all(|x| x.storage == Dense) => Dense,
         _ if op.is_elementwise() => elementwise(op, operands),
         (Op::Collective(_), RowSparse) => RowSparse,
+        (Op::Replay(_), _) => operands[1].storage,
         (Op::Permute(order), Csr | Csc) if order[0] == 0 => first,
         (Op::Permute(_), Csr) => Csc,
         (Op::Permute(_), Csc) => Csr,

@@ -37,13 +37,14 @@ impl Lowering<'_> {
     }
 }
 
-/// The same function without calls and custom rules, so that samples pass through them.
+/// The same function without calls, custom rules and replays, so that samples pass through them.
 pub(super) fn flatten(graph: &Graph) -> Result<Graph> {
     fn rule(b: &mut Builder, node: &Node, operands: &[Value]) -> Result<Values> {
         match &node.op {
             Op::Control(op) if let Control::Custom { body, .. } = &**op => {
                 Ok(b.splice(body, operands, &mut rule)?.into())
             }
+            Op::Replay(_) => Ok(operands[1..].into()),
             op => b.try_apply(op.clone(), operands),
         }
     }
