@@ -159,7 +159,7 @@ fn errors_name_the_place() {
         ("/graph/inputs/0/shape", json!([1u64 << 40, 1u64 << 40])),
         ("/graph/inputs/0/shape", json!(vec![1; 65])),
         ("/graph/inputs/0/shape/1", json!(3)),
-        ("/graph/nodes/0/op", json!("conv")),
+        ("/graph/nodes/0/op", json!("warp")),
         ("/graph/nodes/0/args/1", json!(2)),
         ("/graph/nodes/0", json!({"op": "neg", "args": [0], "colour": 1})),
         ("/graph/nodes/1/region/nodes/0/value", json!(1e39)),
@@ -182,9 +182,9 @@ fn errors_name_the_place() {
         from_json: graph.inputs[0]: the shape [1099511627776, 1099511627776] is over the limit of 2^48 elements
         from_json: graph.inputs[0]: 65 axes are over the limit of 64
         from_json: graph.nodes[0]: matmul: cannot multiply [n, 3] by [2, 1]: the left has 3 columns but the right has 2 rows; transpose or reshape one so they agree
-        from_json: graph.nodes[0]: there is no primitive named "conv"
+        from_json: graph.nodes[0]: there is no primitive named "warp"
         from_json: graph.nodes[0]: args[1]: there is no value 2, as only 2 come before
-        from_json: unknown field `colour`, expected one of `op`, `args`, `dtype`, `value`, `shape`, `order`, `axes`, `axis`, `batch`, `len`, `step`, `reverse`, `storage`, `fixed`, `carries`, `of`, `ranks`, `root`, `packing`, `region`, `second` at line 1 column 204
+        from_json: unknown field `colour`, expected one of `op`, `args`, `dtype`, `value`, `shape`, `order`, `axes`, `axis`, `batch`, `len`, `step`, `slides`, `reverse`, `storage`, `fixed`, `carries`, `of`, `ranks`, `root`, `packing`, `region`, `second` at line 1 column 204
         from_json: graph.nodes[1]: region.nodes[0]: 1e+39 is too large for f32
         from_json: graph.nodes[1]: region.nodes[1]: the axes [1, 0] must increase, and stay below 64
         from_json: graph.nodes[3]: slice: the step is zero
