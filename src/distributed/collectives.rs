@@ -1,6 +1,7 @@
 //! The collectives, as functions of arrays.
 
 use jounce_ir::{Collective, Dim, Exchange, Op, Result, Shape, Storage};
+use jounce_kernels::note_failure;
 
 use super::size;
 use crate::array::{Array, named};
@@ -113,7 +114,8 @@ pub(super) fn among_all(exchange: Exchange) -> Collective {
 
 /// Runs a collective, or adds it to the function that is being traced.
 pub(super) fn exchange(op: Collective, x: &Array) -> Result<Array> {
-    let sums_rows = (op.exchange, x.ty()?.storage) == (Exchange::Sum, Storage::RowSparse);
+    let sums_rows = (op.exchange, x.ty().inspect_err(note_failure)?.storage)
+        == (Exchange::Sum, Storage::RowSparse);
     let x = if sums_rows { x.clone() } else { x.to_storage(Storage::Dense) };
-    Ok(Region::of_collective(op, &x)?.call()?.remove(0))
+    Ok(Region::of_collective(op, &x)?.call().inspect_err(note_failure)?.remove(0))
 }

@@ -4,7 +4,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use jounce_ir::{Collective, DType, Exchange, Result, Type};
-use jounce_kernels::Device;
+use jounce_kernels::{Device, note_failure};
 
 use super::{collectives, size};
 use crate::array::{Array, named};
@@ -65,7 +65,7 @@ fn means(leaves: &[&Array]) -> Result<Vec<Array>> {
     if size() == 1 {
         return Ok(means);
     }
-    leaves.iter().try_for_each(|leaf| leaf.check())?;
+    leaves.iter().try_for_each(|leaf| leaf.check()).inspect_err(note_failure)?;
     let mut floats: Vec<_> = means.iter_mut().filter(|x| x.dtype().is_differentiable()).collect();
     let terms = floats.iter().map(|x| x.astype(x.dtype().working())).collect();
     let sums = in_buckets(terms, Exchange::Sum, 0)?;
@@ -85,7 +85,8 @@ fn copies(leaves: &[&Array], root: usize) -> Result<Vec<Array>> {
 
 /// Runs an exchange that keeps types on each of the arrays.
 fn in_buckets(mut arrays: Vec<Array>, exchange: Exchange, root: usize) -> Result<Vec<Array>> {
-    let types = arrays.iter().map(Array::ty).collect::<Result<Vec<_>>>()?;
+    let types =
+        arrays.iter().map(Array::ty).collect::<Result<Vec<_>>>().inspect_err(note_failure)?;
     let op = Collective { root, packing: digest(&types), ..collectives::among_all(exchange) };
     let run = |x: &Array| collectives::exchange(op, x);
     for bucket in buckets(&arrays) {

@@ -24,7 +24,8 @@ fn failures() -> MutexGuard<'static, (u64, String)> {
     FAILURES.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Records that a program with collectives has stopped short.
+/// Records that an error has kept this rank from a collective. Unless every rank has had one, the
+/// next collective fails on all of them.
 pub fn note_failure(error: &Error) {
     if error.op != OP {
         let (count, last) = &mut *failures();

@@ -9,7 +9,7 @@ mod exchange;
 
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError, TryLockError};
 
-pub(crate) use agree::note_failure;
+pub use agree::note_failure;
 pub(crate) use cores::share_of_cores;
 pub(crate) use exchange::Exchanger;
 
