@@ -22,6 +22,8 @@ mod ops;
 mod optim;
 mod profile;
 mod random;
+#[cfg(feature = "mpi")]
+mod ranks;
 mod recovery;
 mod sparse;
 mod transforms;
