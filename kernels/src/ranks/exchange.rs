@@ -71,9 +71,11 @@ impl Exchanger {
     fn ranks(&self) -> Result<&'static dyn Ranks> {
         let (ranks, wanted) = (RANKS.get().copied(), self.op.ranks);
         ranks.filter(|ranks| ranks.count() == wanted).ok_or_else(|| {
-            let count = ranks.map_or(1, Ranks::count);
-            let cause = format!("the graph is for {wanted} ranks, but the job has {count}");
-            Error::new(self.name(), cause)
+            let job = match ranks {
+                Some(ranks) => format!("the job has {}", ranks.count()),
+                None => "this process is alone, or has not called distributed::size() yet".into(),
+            };
+            Error::new(self.name(), format!("the graph is for {wanted} ranks, but {job}"))
         })
     }
 
