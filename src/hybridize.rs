@@ -44,6 +44,7 @@ pub fn hybridize<X: Tree, Y: Tree>(f: impl Fn(&X) -> Y) -> impl Fn(&X) -> Y {
         match traces.get(&signature, |trace| f(&trace.parameters(x))) {
             Ok(traced) => traced
                 .call(&tree::leaves(x))
+                .inspect_err(|error| traced.note_failure(error))
                 .unwrap_or_else(|error| tree::failed(&traced.result, error.at(traces.origin))),
             Err((y, error)) => tree::failed(&y, error.at(traces.origin)),
         }
@@ -85,10 +86,12 @@ pub fn hybridize_mut<S: Tree, X: Tree, Y: Tree>(
             (new, y, keeps_types)
         });
         let ((new, y, _), error) = match traced {
-            Ok(traced) => match traced.step(state, x) {
-                Ok(y) => return y,
-                Err(error) => (traced.result.clone(), error),
-            },
+            Ok(traced) => {
+                match traced.step(state, x).inspect_err(|error| traced.note_failure(error)) {
+                    Ok(y) => return y,
+                    Err(error) => (traced.result.clone(), error),
+                }
+            }
             Err(failure) => failure,
         };
         let error = error.at(traces.origin);
@@ -209,6 +212,18 @@ impl Body {
 }
 
 impl<Y: Tree> Traced<Y> {
+    /// Lets the other ranks find out if a call has failed with collectives still to run.
+    #[cold]
+    fn note_failure(&self, error: &Error) {
+        let graph = match &*self.body {
+            Body::Recorded(region) => &region.graph,
+            Body::Compiled(compiled) => &compiled.graph,
+        };
+        if graph.communicates() {
+            jounce_kernels::note_failure(error);
+        }
+    }
+
     #[inline]
     fn call(&self, arguments: &[&Array]) -> Result<Y> {
         match self.start()? {

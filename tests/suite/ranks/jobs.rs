@@ -138,6 +138,20 @@ fn ranks_that_disagree_all_get_an_error() {
 }
 
 #[test]
+fn a_rank_that_skips_a_bad_batch_is_found_out() {
+    on_ranks(2, || {
+        let step = hybridize(|x: &Array| average(x));
+        let batch = |row: i64| array([1.0f32, 2.0]).take(array([row]), 0);
+        if rank() == 1 {
+            assert!(eval(&step(&batch(5))).is_err());
+        }
+        let error = eval(&step(&batch(0))).unwrap_err();
+        assert!(error.cause.contains("after an error that the others may not have had"), "{error}");
+        Ok(())
+    });
+}
+
+#[test]
 fn every_dtype_and_length_is_exchanged() {
     on_ranks(3, || {
         use DType::*;
