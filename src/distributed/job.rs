@@ -1,5 +1,6 @@
 //! Which process of which job this is.
 
+use std::io::{self, Write};
 use std::sync::LazyLock;
 use std::{env, process};
 
@@ -11,7 +12,7 @@ static JOB: LazyLock<(usize, usize)> = LazyLock::new(|| {
     let launched = SIZES.into_iter().find_map(|name| env::var(name).ok()?.parse().ok());
     // Copies that each took themselves for the whole job would train apart and write the same files.
     join(launched).unwrap_or_else(|cause| {
-        eprintln!("jounce: {cause}");
+        report(&cause);
         process::exit(1)
     })
 });
@@ -39,6 +40,11 @@ pub fn rank() -> usize {
 /// ```
 pub fn size() -> usize {
     JOB.1
+}
+
+/// Prints in one write, so that the lines of several ranks do not mix.
+pub(super) fn report(cause: &str) {
+    _ = io::stderr().write_all(format!("jounce: {cause}\n").as_bytes());
 }
 
 fn join(launched: Option<usize>) -> Result<(usize, usize), String> {

@@ -81,7 +81,7 @@ impl Ranks for World {
     }
 
     fn abort(&self, cause: &str) -> ! {
-        eprintln!("jounce: {cause}");
+        super::job::report(cause);
         self.all.abort(1)
     }
 }
