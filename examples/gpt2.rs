@@ -89,7 +89,9 @@ fn generate(options: &Options) -> Result<(), Box<dyn Error + Send + Sync>> {
 
 fn main() -> ExitCode {
     let options = Options::parse();
-    options.seed.map(random::seed);
+    if let Some(seed) = options.seed {
+        random::seed(seed);
+    }
     generate(&options)
         .inspect_err(|error| eprintln!("{error}"))
         .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
