@@ -47,27 +47,24 @@ pub(crate) fn call(
     operands: &[&Array],
     placement: &Placement,
 ) -> Result<Vec<Array>> {
-    if let Some(trace) = OPEN.with_borrow(|open| open.last().map(|(trace, _)| *trace)) {
-        let (call, results) = Array::pending_call(graph, operands, placement, trace)?;
-        OPEN.with_borrow_mut(|open| open.last_mut().expect("it is still open").1.push(call));
-        return Ok(results);
-    }
-    if operands.iter().any(|x| x.0.lineage.symbolic) {
-        return Ok(Array::pending_call(graph, operands, placement, 0)?.1);
-    }
+    let trace = OPEN.with_borrow(|open| open.last().map(|(trace, _)| *trace));
+    let waits = trace.is_some() || operands.iter().any(|x| x.0.lineage.symbolic);
+    let has_history = is_recording() && operands.iter().any(|x| x.0.starts_history());
     let operands = operands.iter().copied().cloned().collect();
     let region = Region { graph: graph.clone(), operands, placement: placement.clone() };
-    if is_recording() && region.operands.iter().any(|x| x.0.starts_history()) {
-        return run_with_history(&region);
+    match (waits, has_history) {
+        (false, false) => run(&region),
+        (false, true) => run_with_history(&region),
+        (true, false) => pending(&region, trace),
+        (true, true) => pending_with_history(&region, trace),
     }
-    run(&region)
 }
 
 fn run(region: &Region) -> Result<Vec<Array>> {
     if region.graph.outputs().is_empty() {
         return run(&with_a_result(region)?).map(|_| Vec::new());
     }
-    let results = pending(region)?;
+    let results = pending(region, None)?;
     eager::compute(&results)?;
     Ok(results)
 }
@@ -76,15 +73,32 @@ fn run(region: &Region) -> Result<Vec<Array>> {
 fn run_with_history(region: &Region) -> Result<Vec<Array>> {
     let bare = |first: &Region| run(first)?.iter().map(Array::bare_value).collect();
     let (values, replay) = region.with_replay(bare)?;
-    let results = pending(&replay)?;
+    let results = pending(&replay, None)?;
     for (result, value) in results.iter().zip(values) {
         result.0.store(value.buffer()?);
     }
     Ok(results)
 }
 
-fn pending(Region { graph, operands, placement }: &Region) -> Result<Vec<Array>> {
-    Ok(Array::pending_call(graph, &operands.iter().collect::<Vec<_>>(), placement, 0)?.1)
+/// The results of a call, which joins the list of `trace`, the innermost one, if there is one.
+fn pending(region: &Region, trace: Option<u64>) -> Result<Vec<Array>> {
+    let operands: Vec<_> = region.operands.iter().collect();
+    let (call, results) =
+        Array::pending_call(&region.graph, &operands, &region.placement, trace.unwrap_or(0))?;
+    if trace.is_some() {
+        OPEN.with_borrow_mut(|open| open.last_mut().expect("it is still open").1.push(call));
+    }
+    Ok(results)
+}
+
+/// Like [`pending`], with only the replay in the history, which a backward pass computes again.
+fn pending_with_history(region: &Region, trace: Option<u64>) -> Result<Vec<Array>> {
+    let bare = |first: &Region| {
+        let cut = |x: &Array| if x.0.starts_history() { x.detach() } else { x.clone() };
+        let operands = first.operands.iter().map(cut).collect();
+        pending(&Region { operands, ..first.clone() }, trace)
+    };
+    pending(&region.with_replay(bare)?.1, trace)
 }
 
 /// The same work, with a result for a read to ask for.

@@ -106,7 +106,12 @@ fn no_derivative_repeats_the_forward_pass() {
     let (y, slope) = value_and_grad(chatty)(&x);
     assert_eq!(sent(), both);
     assert_eq!((read(&slope), read(&y), sent()), (24.0, 12.0, vec![]));
-    assert_eq!((read(&hybridize(grad(chatty))(&x)), sent()), (24.0, both));
+    assert_eq!((read(&hybridize(grad(chatty))(&x)), sent()), (24.0, both.clone()));
+    let recorded = hybridize(|x: &Array| {
+        let leaf = x.with_grad();
+        jounce::gradients(&record(|| chatty(&leaf)), &leaf)
+    });
+    assert_eq!((read(&recorded(&x)), sent()), (24.0, both));
 
     let (_, pullback) = vjp(chatty, &x);
     assert_eq!(sent(), forward);
