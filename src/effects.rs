@@ -40,6 +40,14 @@ pub(crate) fn must_be_traced(graph: &Graph) -> bool {
     graph.communicates() && OPEN.with_borrow(|open| !open.is_empty())
 }
 
+/// Lets the other ranks find out if a run of this graph has failed with collectives still to come.
+#[cold]
+pub(crate) fn note_failure(graph: &Graph, error: &Error) {
+    if graph.communicates() {
+        jounce_kernels::note_failure(error);
+    }
+}
+
 /// The results of a region that communicates.
 #[cold]
 pub(crate) fn call(

@@ -212,16 +212,13 @@ impl Body {
 }
 
 impl<Y: Tree> Traced<Y> {
-    /// Lets the other ranks find out if a call has failed with collectives still to run.
     #[cold]
     fn note_failure(&self, error: &Error) {
         let graph = match &*self.body {
             Body::Recorded(region) => &region.graph,
             Body::Compiled(compiled) => &compiled.graph,
         };
-        if graph.communicates() {
-            jounce_kernels::note_failure(error);
-        }
+        effects::note_failure(graph, error);
     }
 
     #[inline]

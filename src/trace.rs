@@ -109,7 +109,13 @@ impl Trace {
         outputs: &[&Array],
         is_enclosed: impl Fn(&Node) -> bool,
     ) -> Result<()> {
-        self.arguments.iter().try_for_each(Array::check)?;
+        let checked =
+            self.arguments.iter().chain(outputs.iter().copied()).try_for_each(Array::check);
+        if let (Err(error), [_, ..]) = (&checked, self.effects()) {
+            // Those collectives will not run, and other ranks may have no error.
+            jounce_kernels::note_failure(error);
+        }
+        checked?;
         for array in self.parameters.iter().chain(self.effects()) {
             tape.add(array);
         }

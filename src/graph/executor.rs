@@ -8,7 +8,7 @@ use super::named::Names;
 use super::var::require_untraced;
 use super::{Graph, Outputs, Plan};
 use crate::array::{Array, caller};
-use crate::effects::must_be_traced;
+use crate::effects::{must_be_traced, note_failure};
 use crate::eval;
 use crate::hybridize::Compiled;
 use crate::nans::{Watch, debugs_nans};
@@ -170,7 +170,8 @@ impl Executor {
     #[track_caller]
     pub fn forward(&mut self) -> Result<Outputs> {
         let origin = caller("forward");
-        self.run_forward().map_err(|error| error.at(origin))
+        let outputs = self.run_forward();
+        outputs.inspect_err(|error| note_failure(&self.plan.ir, error)).map_err(|e| e.at(origin))
     }
 
     fn require_at_once(&self) -> Result<()> {

@@ -20,7 +20,7 @@ pub use var::{sparse_var, var};
 
 use crate::array::{Array, caller};
 use crate::cache::Key;
-use crate::effects::must_be_traced;
+use crate::effects::{must_be_traced, note_failure};
 use crate::hybridize::{CAPACITY, Compiled, needs_history};
 use crate::placement::{Placement, common_device};
 use crate::region::Derivative;
@@ -199,7 +199,10 @@ impl Graph {
         let origin = caller("run");
         let mut arranged = Leaves::new();
         let outputs = self.0.inputs.arrange_all(inputs, &mut arranged);
-        outputs.and_then(|()| self.apply(&arranged)).map_err(|error| error.at(origin))
+        outputs
+            .and_then(|()| self.apply(&arranged))
+            .inspect_err(|error| note_failure(&self.0.ir, error))
+            .map_err(|error| error.at(origin))
     }
 
     #[inline]

@@ -142,11 +142,21 @@ fn a_rank_that_skips_a_bad_batch_is_found_out() {
     on_ranks(2, || {
         let step = hybridize(|x: &Array| average(x));
         let batch = |row: i64| array([1.0f32, 2.0]).take(array([row]), 0);
-        if rank() == 1 {
-            assert!(eval(&step(&batch(5))).is_err());
+        let graph = Graph::new([("y", all_reduce(&var("x", dims![1], DType::F32)))])?;
+        let misfit = |x: &Array| (all_reduce(x) + ones(3)).sum(..);
+        let failures: [&dyn Fn() -> bool; 3] = [
+            &|| eval(&step(&batch(5))).is_err(),
+            &|| graph.run([("x", &batch(5))]).is_err(),
+            &|| eval(&grad(misfit)(&ones(2))).is_err(),
+        ];
+        for fails in failures {
+            assert!(rank() == 0 || fails());
+            let error = eval(&step(&batch(0))).unwrap_err();
+            assert!(error.cause.contains("an error that the others may not have had"), "{error}");
+            // Once each rank has had the error, they are in step again.
+            assert!(rank() == 1 || fails());
+            eval(&step(&batch(0)))?;
         }
-        let error = eval(&step(&batch(0))).unwrap_err();
-        assert!(error.cause.contains("after an error that the others may not have had"), "{error}");
         Ok(())
     });
 }
