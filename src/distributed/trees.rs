@@ -87,9 +87,11 @@ fn copies(leaves: &[&Array], root: usize) -> Result<Vec<Array>> {
 fn in_buckets(mut arrays: Vec<Array>, exchange: Exchange, root: usize) -> Result<Vec<Array>> {
     let types =
         arrays.iter().map(Array::ty).collect::<Result<Vec<_>>>().inspect_err(note_failure)?;
-    let op = Collective { root, packing: digest(&types), ..collectives::among_all(exchange) };
+    let buckets = buckets(&arrays);
+    let packing = digest(&types, &buckets);
+    let op = Collective { root, packing, ..collectives::among_all(exchange) };
     let run = |x: &Array| collectives::exchange(op, x);
-    for bucket in buckets(&arrays) {
+    for bucket in buckets {
         if let [alone] = bucket[..] {
             arrays[alone] = run(&arrays[alone])?;
             continue;
@@ -106,8 +108,10 @@ fn in_buckets(mut arrays: Vec<Array>, exchange: Exchange, root: usize) -> Result
 }
 
 /// A number that is not zero, and the same in every process.
-fn digest(types: &[&Type]) -> u32 {
+fn digest(types: &[&Type], buckets: &[Vec<usize>]) -> u32 {
     let mut hasher = DefaultHasher::new();
+    // They also depend on where the leaves are placed.
+    buckets.hash(&mut hasher);
     types.iter().for_each(|ty| ty.to_string().hash(&mut hasher));
     (hasher.finish() as u32).max(1)
 }

@@ -124,6 +124,11 @@ fn ranks_that_disagree_all_get_an_error() {
         assert!(
             cause(hybridize(average)(&tree).0).contains("rank 1 is at all_reduce_sum of f32[5]")
         );
+        // So have these, which hold different leaves.
+        let placed = x.to(&Device::CPU);
+        let tree = if is_odd { [&placed, &placed, &x, &x] } else { [&placed, &x, &placed, &x] };
+        let [first, ..] = average(&tree.map(Array::clone));
+        assert!(cause(first).contains("rank 1 is at all_reduce_sum of f32[4]"));
         assert_eq!(all_reduce(&x).to_vec::<f32>()?, [3.0; 2], "the ranks are still in step");
 
         // Rank 1 fails before its first sum, so its second meets the first of the others.
