@@ -6,8 +6,9 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use jounce_ir::{Collective, DType, Exchange, Result, Type};
 use jounce_kernels::{Device, note_failure};
 
-use super::{collectives, size};
+use super::{collectives, rank, size};
 use crate::array::{Array, named};
+use crate::{Storage, array, sparse};
 use crate::{Tree, concatenate, tree};
 
 /// The most bytes that are joined. A leaf of half as many goes alone, which spares it a copy.
@@ -34,6 +35,8 @@ pub fn average<T: Tree>(tree: &T) -> T {
 }
 
 /// The root's value of each leaf, on every rank. All ranks give trees of the same shapes and dtypes.
+///
+/// A sparse leaf gets the root's pattern. That takes a read, so it cannot be traced.
 ///
 /// ```
 /// # use jounce::prelude::*;
@@ -79,8 +82,37 @@ fn copies(leaves: &[&Array], root: usize) -> Result<Vec<Array>> {
     if (size(), root) == (1, 0) {
         return Ok(leaves.iter().copied().cloned().collect());
     }
-    let copies = in_buckets(leaves.iter().copied().cloned().collect(), Exchange::FromRoot, root)?;
-    Ok(copies.iter().zip(leaves).map(|(copy, leaf)| copy.to_storage(leaf.storage())).collect())
+    leaves.iter().try_for_each(|leaf| leaf.check()).inspect_err(note_failure)?;
+    let is_dense = |leaf: &Array| leaf.storage() == Storage::Dense;
+    let dense = leaves.iter().copied().filter(|leaf| is_dense(leaf)).cloned().collect();
+    let mut dense = in_buckets(dense, Exchange::FromRoot, root)?.into_iter();
+    let copy = |leaf: &&Array| {
+        if is_dense(leaf) {
+            return Ok(dense.next().expect("each dense leaf has a copy"));
+        }
+        sparse_copy(leaf, root).inspect_err(note_failure)
+    };
+    leaves.iter().map(copy).collect()
+}
+
+/// Sends the root's components, so that its stored zeros stay in the pattern.
+fn sparse_copy(leaf: &Array, root: usize) -> Result<Array> {
+    let packing = digest(&[leaf.ty()?], &[]);
+    let op = Collective { root, packing, ..collectives::among_all(Exchange::FromRoot) };
+    let fetch = |x: &Array| collectives::exchange(op, x);
+    let (data, indices) = (leaf.data(), leaf.indices());
+    let count = fetch(&array(indices.try_size()? as i64))?.item::<i64>()? as usize;
+    let fetch_entries = |part: Array| {
+        let mut shape = part.try_shape()?.to_vec();
+        shape[0] = count;
+        fetch(&if rank() == root { part } else { Array::zeros(shape, part.dtype()) })
+    };
+    let (data, indices) = (fetch_entries(data)?, fetch_entries(indices)?);
+    Ok(match leaf.storage() {
+        Storage::Csr => sparse::csr(data, indices, fetch(&leaf.indptr())?, leaf.dims()),
+        Storage::Csc => sparse::csc(data, indices, fetch(&leaf.indptr())?, leaf.dims()),
+        _ => sparse::row_sparse(data, indices, leaf.dims()),
+    })
 }
 
 /// Runs an exchange that keeps types on each of the arrays.

@@ -38,7 +38,8 @@ impl Exchanger {
             account += &format!(" with the root {}", op.root);
         }
         if op.packing != 0 {
-            account += &format!(" (a tree whose shapes and devices have the digest {:08x})", op.packing);
+            account +=
+                &format!(" (a tree whose shapes and devices have the digest {:08x})", op.packing);
         }
         Self { op, operand, account, device, reducers: Recent::new() }
     }

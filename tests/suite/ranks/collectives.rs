@@ -51,6 +51,17 @@ fn trees() -> Result<()> {
         (vec![1.0f32, 2.0], rank() as i32, 3.0f32, vec![1.0f32, 0.0])
     );
     assert_eq!(read(&replicate(&tree, 2))?, (vec![2.0, 4.0], 2, 6.0, vec![2.0, 0.0]));
+    let stored_zeros = sparse::csr(
+        zeros(rank() + 1),
+        arange(rank() + 1),
+        array([0, 0, rank() as i64 + 1]),
+        [2, 3],
+    );
+    let (rows, columns) = replicate(&(stored_zeros.clone(), stored_zeros.t()), 1);
+    for copy in [rows, columns] {
+        assert_eq!(copy.indices().to_vec::<i64>()?, [0, 1]);
+        assert_eq!(copy.indptr().to_vec::<i64>()?, [0, 0, 2]);
+    }
 
     assert_eq!(shard(&arange(6)).to_vec::<i64>()?, [[0, 1], [2, 3], [4, 5]][rank()]);
     assert_eq!(shard_range(8), [0..3, 3..6, 6..8][rank()]);
