@@ -27,8 +27,9 @@ build() {
 suites() {
     local status=0
     "$@" ./programs -q || status=1
-    # That test reads the source code.
-    "$@" ./suite -q --skip every_op_has_a_row || status=1
+    # Those tests need files of the checkout.
+    "$@" ./suite -q --skip every_op_has_a_row --skip command:: --skip files:: --skip import:: ||
+        status=1
     return $status
 }
 

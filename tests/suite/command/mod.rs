@@ -187,7 +187,8 @@ fn code_timings_and_devices_are_printed() -> Result<()> {
             shell.run(&format!("emit net.json --target {target} --shape x=9,2")).contains(word)
         );
     }
-    let report = shell.run("bench net.json --shape x=9,2 --seconds 0");
+    // Only the CPU's profile names the ops of each step.
+    let report = shell.run("bench net.json --shape x=9,2 --seconds 0 --device cpu");
     assert!(report.contains("of 3 calls") && report.contains("mul"), "{report}");
     let devices = shell.command("devices").output().unwrap();
     assert!(devices.status.success() && devices.stdout.starts_with(b"cpu "));
