@@ -19,7 +19,7 @@ use jounce_ir::DType;
 
 use super::product::Product;
 use crate::cpu::routines::number::Number;
-use crate::cpu::routines::simd::Vector;
+use crate::cpu::routines::simd::{Vector, with_features};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Vectors {
@@ -151,27 +151,12 @@ trait Kernel {
 /// The products must be valid, and the CPU have those features.
 #[inline(always)]
 unsafe fn call<K: Kernel, V: Vector>(kernel: K, products: &Product<V::Element>) {
-    #[inline(never)]
-    #[target_feature(enable = "avx512f")]
-    unsafe fn with_avx512<K: Kernel, V: Vector>(kernel: K, products: &Product<V::Element>) {
-        // SAFETY: the caller's promise.
-        unsafe { kernel.run::<V>(products) }
-    }
-
-    #[inline(never)]
-    #[target_feature(enable = "avx2,fma")]
-    unsafe fn with_avx2<K: Kernel, V: Vector>(kernel: K, products: &Product<V::Element>) {
-        // SAFETY: the caller's promise.
-        unsafe { kernel.run::<V>(products) }
-    }
-
     // SAFETY: the caller's promise.
     unsafe {
-        if const { size_of::<V>() == 64 } {
-            with_avx512::<K, V>(kernel, products);
-        } else {
-            with_avx2::<K, V>(kernel, products);
-        }
+        with_features::<V, _>(
+            #[inline(always)]
+            move || kernel.run::<V>(products),
+        )
     }
 }
 

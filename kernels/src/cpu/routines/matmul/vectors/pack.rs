@@ -6,7 +6,7 @@ use std::mem::MaybeUninit;
 use super::{Kernel, strip};
 use crate::cpu::routines::matmul::product::{Matrix, Product};
 use crate::cpu::routines::number::Number;
-use crate::cpu::routines::simd::Vector;
+use crate::cpu::routines::simd::{Vector, transposed};
 
 /// The bytes of room for a block of the operand, which is meant to stay in the L2 cache.
 pub(super) const ROOM: usize = 512 << 10;
@@ -82,14 +82,7 @@ unsafe fn transpose<V: Vector>(
             for j in 0..V::LANES {
                 square[j] = V::load_some(from.at(row, j.min(columns - 1)), V::mask(height));
             }
-            // Each perfect shuffle moves one bit of an element's column into its lane.
-            for _ in 0..V::LANES.ilog2() {
-                let before = square;
-                for j in 0..V::LANES / 2 {
-                    [square[2 * j], square[2 * j + 1]] =
-                        V::zip(before[j], before[j + V::LANES / 2]);
-                }
-            }
+            let square = transposed(square);
             for i in 0..V::LANES {
                 if i < height {
                     V::store(to.at(row + i, 0), square[i]);
