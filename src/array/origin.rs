@@ -40,9 +40,16 @@ pub(crate) fn named_parts<const N: usize>(
     name: &'static str,
     build: impl FnOnce() -> Result<[Array; N]>,
 ) -> [Array; N] {
+    try_named(name, build)
+        .unwrap_or_else(|error| std::array::from_fn(|_| Array::failed(error.clone())))
+}
+
+/// Like [`named`], for any result. An error is returned, with the caller's line.
+#[track_caller]
+pub(crate) fn try_named<T>(name: &'static str, build: impl FnOnce() -> Result<T>) -> Result<T> {
     let origin = caller(name);
     let _restore = Restore(CURRENT.replace(origin));
-    build().unwrap_or_else(|error| std::array::from_fn(|_| Array::failed(error.clone().at(origin))))
+    build().map_err(|error| error.at(origin))
 }
 
 struct Restore(Option<Origin>);

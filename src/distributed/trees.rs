@@ -7,7 +7,7 @@ use jounce_ir::{Collective, DType, Exchange, Result, Type};
 use jounce_kernels::{Device, note_failure};
 
 use super::{collectives, rank, size};
-use crate::array::{Array, named};
+use crate::array::{Array, try_named};
 use crate::{Storage, array, sparse};
 use crate::{Tree, concatenate, tree};
 
@@ -55,12 +55,7 @@ type Leafwise<'a> = &'a dyn Fn(&[&Array]) -> Result<Vec<Array>>;
 /// Applies `f` under a name. If it fails, each result carries the error.
 #[track_caller]
 fn on_leaves(name: &'static str, leaves: &[&Array], f: Leafwise) -> Vec<Array> {
-    let mut results = None;
-    let outcome = named(name, || {
-        results = Some(f(leaves)?);
-        Ok(Array::zeros((), DType::Bool))
-    });
-    results.unwrap_or_else(|| vec![outcome; leaves.len()])
+    try_named(name, || f(leaves)).unwrap_or_else(|error| vec![Array::failed(error); leaves.len()])
 }
 
 fn means(leaves: &[&Array]) -> Result<Vec<Array>> {
