@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicUsize;
 
 use memmap2::MmapMut;
 
-use super::Abroad;
+use super::{Abroad, guard};
 
 /// The size of a transparent huge page on x86-64, and on AArch64 with 4 KiB pages.
 const HUGE_PAGE: usize = 2 << 20;
@@ -39,11 +39,12 @@ impl Block {
     /// Allocates room for `capacity` bytes, if the system has it.
     pub fn new(capacity: usize) -> Option<Self> {
         let layout = layout(capacity)?;
-        let (start, mapping) = if capacity < HUGE_PAGE {
+        let (start, mapping) = if capacity < HUGE_PAGE && !guard::IS_ON {
             // SAFETY: the layout includes the header, so it is not empty.
             (unsafe { alloc::alloc(layout) }, None)
         } else {
-            let (start, mapping) = map_huge(capacity)?;
+            let (start, mapping) =
+                if guard::IS_ON { guard::map(capacity) } else { map_huge(capacity) }?;
             (start, Some(mapping))
         };
         let header = NonNull::new(start)?.cast();
@@ -77,7 +78,11 @@ impl Block {
 
     #[inline]
     pub fn data(&self) -> *mut u8 {
-        self.0.as_ptr().wrapping_add(1).cast()
+        let header = self.0.as_ptr().cast::<u8>();
+        header.wrapping_add(match guard::IS_ON {
+            true => guard::offset(header.addr(), self.header().capacity),
+            false => size_of::<Header>(),
+        })
     }
 }
 

@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 mod block;
+mod guard;
 mod heap;
 mod recycle;
 

@@ -9,6 +9,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::block::Block;
+use super::guard;
 
 /// The capacities of small blocks are the powers of two from `SMALLEST` to `LARGEST_SMALL`.
 const SMALLEST: usize = 64;
@@ -60,6 +61,9 @@ static LARGE: Mutex<Pool<Block>> = Mutex::new(Pool::new(IDLE_BYTES.1));
 /// A block of at least `len` bytes, if there is memory for one.
 #[inline]
 pub(super) fn take(len: usize) -> Option<Block> {
+    if guard::IS_ON {
+        return Block::new(len);
+    }
     if len > LARGEST_SMALL {
         return take_large(len);
     }
@@ -71,6 +75,9 @@ pub(super) fn take(len: usize) -> Option<Block> {
 /// Keeps a block for reuse, or frees it.
 #[inline]
 pub(super) fn give(block: Block) {
+    if guard::IS_ON {
+        return;
+    }
     let capacity = block.header().capacity;
     if capacity > LARGEST_SMALL {
         return give_large(block);
