@@ -7,6 +7,7 @@ mod numerics;
 mod products;
 mod rearranged;
 mod routines;
+mod sparse;
 mod stages;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -84,12 +85,10 @@ fn check(graph: &Graph, inputs: &[Tensor], ways: &[Way], name: &str) {
 }
 
 /// Tests the first `count` seeds on two threads, or a tenth as many on a GPU, and lists all that
-/// fail. `JOUNCE_SEEDS=FIRST..END` runs other seeds.
+/// fail.
 fn for_seeds(count: u64, test: impl Fn(u64, &[Way]) + Sync) {
     let count = if device() == Device::CPU { count } else { count / 10 };
-    let seeds = std::env::var("JOUNCE_SEEDS").unwrap_or(format!("0..{count}"));
-    let (first, end) = seeds.split_once("..").expect("a range of seeds");
-    let (seeds, ways) = (first.parse().unwrap()..end.parse().unwrap(), ways());
+    let (seeds, ways) = (random::seeds(count), ways());
     let fails = |&seed: &u64| catch_unwind(AssertUnwindSafe(|| test(seed, &ways))).is_err();
     let half = |n| seeds.clone().skip(n).step_by(2).filter(fails).collect::<Vec<_>>();
     let failed = std::thread::scope(|scope| {
@@ -113,11 +112,10 @@ fn random_graphs_agree_with_the_interpreter() {
 }
 
 #[test]
-fn random_gradients_agree_with_the_interpreter() {
+fn random_derivatives_and_maps_agree_with_the_interpreter() {
     for_seeds(200, |seed, ways| {
-        let (graph, mut inputs) = random::smooth_graph(seed);
-        inputs.extend(jounce_ir::interpret(&graph, &inputs).unwrap());
-        check(&gradient(&graph), &inputs, ways, &format!("seed {seed}"));
+        let (graph, inputs) = random::transformed_graph(seed);
+        check(&graph, &inputs, ways, &format!("seed {seed}"));
     });
 }
 

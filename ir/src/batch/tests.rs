@@ -2,21 +2,9 @@ use super::batch;
 use crate::random::{self, Expected};
 use crate::{Dim, Graph, Op, Tensor, interpret, verify, vjp};
 
-/// The tensors along a new first axis.
-fn stack(lanes: &[Tensor], like: &Tensor) -> Tensor {
-    let sizes = [&[lanes.len()], like.sizes()].concat();
-    Tensor::collect(like.dtype(), &sizes, lanes.iter().flat_map(Tensor::iter))
-}
-
 fn lane(x: &Tensor, index: usize) -> Tensor {
     let len = x.sizes()[1..].iter().product();
     Tensor::collect(x.dtype(), &x.sizes()[1..], x.iter().skip(index * len).take(len))
-}
-
-/// The same elements in other places, so that indices stay in range.
-fn rotated(x: &Tensor, by: usize) -> Tensor {
-    let len = x.iter().len();
-    Tensor::collect(x.dtype(), x.sizes(), (0..len).map(|i| x.get((i + by) % len)))
 }
 
 fn inputs_of(index: usize, inputs: &[Tensor], mapped: &[bool]) -> Vec<Tensor> {
@@ -48,16 +36,12 @@ fn list<T: crate::Element>(elements: &[T]) -> Tensor {
 
 #[test]
 fn random_graphs_agree_with_a_loop() {
-    for seed in 0..150 {
+    for seed in random::seeds(150) {
         let (graph, first) = random::graph(seed);
         let mut rng = fastrand::Rng::with_seed(seed);
         let size = [0, 1, 2, 3, 3][rng.usize(..5)];
         let mapped: Vec<_> = first.iter().map(|_| rng.u8(..3) > 0).collect();
-        let spread = |(x, &mapped): (&Tensor, _)| match mapped {
-            true => stack(&(0..size).map(|i| rotated(x, i)).collect::<Vec<_>>(), x),
-            false => x.clone(),
-        };
-        let inputs: Vec<_> = first.iter().zip(&mapped).map(spread).collect();
+        let inputs = random::in_lanes(&first, &mapped, size);
         let is_named = mapped.contains(&true) && rng.bool();
         let len = if is_named { Dim::named("lanes") } else { size.into() };
         let all = batch(&graph, &len, &mapped).unwrap();

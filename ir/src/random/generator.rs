@@ -62,7 +62,6 @@ impl Generator {
         }
     }
 
-    #[cfg(test)]
     pub fn with_lengths_up_to(self, most: usize) -> Self {
         Self { lengths: self.lengths.map(|len| len.min(most)), ..self }
     }

@@ -12,12 +12,29 @@ mod data;
 mod estimate;
 mod generator;
 mod moves;
+mod sparse;
 #[cfg(test)]
 mod tests;
+mod transformed;
+
+use std::ops::Range;
 
 use crate::{Builder, Graph, Op, Result, Tensor, interpret};
 use estimate::Estimate;
 use generator::{Generator, Style};
+pub use sparse::sparse_graph;
+#[cfg(test)]
+pub(crate) use transformed::in_lanes;
+pub use transformed::transformed_graph;
+
+/// The seeds for a test: the first `count`, or those of `JOUNCE_SEEDS=FIRST..END`.
+pub fn seeds(count: u64) -> Range<u64> {
+    let Ok(seeds) = std::env::var("JOUNCE_SEEDS") else { return 0..count };
+    let ends = seeds
+        .split_once("..")
+        .and_then(|(first, end)| Some(first.parse().ok()?..end.parse().ok()?));
+    ends.expect("JOUNCE_SEEDS should be a range such as 0..1000")
+}
 
 /// A graph of up to 40 nodes, over every primitive and dtype, with inputs that it accepts.
 ///

@@ -34,13 +34,18 @@ pub fn contents(values: &[Buffer]) -> Vec<Vec<u8>> {
     values.iter().flat_map(parts).map(|part| part.bytes().unwrap().to_vec()).collect()
 }
 
-/// Runs a program on inputs that are given as their parts, and compares with the interpreter.
-pub fn agree(graph: &Graph, program: &Program, inputs: &[Vec<Tensor>]) {
+/// The buffers of inputs that are given as their parts.
+pub fn values(inputs: &[Vec<Tensor>]) -> Vec<Buffer> {
     let value = |parts: &Vec<Tensor>| match &buffers(parts)[..] {
         [dense] => dense.clone(),
         parts => Buffer::from_parts(parts.to_vec()).unwrap(),
     };
-    let values: Vec<_> = inputs.iter().map(value).collect();
+    inputs.iter().map(value).collect()
+}
+
+/// Runs a program, and compares with the interpreter.
+pub fn agree(graph: &Graph, program: &Program, inputs: &[Vec<Tensor>]) {
+    let values = values(inputs);
     let actual = program.run(&values.iter().collect::<Vec<_>>());
     let expected = interpret(graph, &inputs.concat());
     let expected = expected.map(|all| all.iter().map(|x| x.bytes().to_vec()).collect::<Vec<_>>());

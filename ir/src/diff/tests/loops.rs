@@ -429,7 +429,7 @@ fn around(step: Graph, given: &[Tensor], rng: &mut Rng) -> (Graph, Vec<Tensor>) 
 
 #[test]
 fn random_bodies() {
-    for seed in 0..60 {
+    for seed in random::seeds(60) {
         let ((step, given), rng) = (random::smooth_graph(seed), &mut Rng::with_seed(seed));
         let (graph, x) = around(step, &given, rng);
         let wrt: Vec<_> = x.iter().map(|_| rng.u8(..4) > 0).collect();

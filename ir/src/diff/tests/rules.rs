@@ -200,7 +200,7 @@ fn calls() {
 
 #[test]
 fn random_graphs() {
-    for seed in 0..400 {
+    for seed in random::seeds(400) {
         let (graph, inputs) = random::smooth_graph(seed);
         let rng = &mut Rng::with_seed(seed);
         let wrt: Vec<_> = inputs.iter().map(|_| rng.u8(..4) > 0).collect();

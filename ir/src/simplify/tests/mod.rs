@@ -586,7 +586,7 @@ fn long_chains_do_not_recurse() {
 
 #[test]
 fn random_graphs_keep_their_bits() {
-    for seed in 0..1000 {
+    for seed in random::seeds(1000) {
         let (graph, inputs) = random::graph(seed);
         assert_same_results(&graph, &inputs);
     }
@@ -633,7 +633,7 @@ fn random_view(b: &mut Builder, x: Value, rng: &mut fastrand::Rng) -> Result<Val
 
 #[test]
 fn random_chains_of_views_keep_their_bits_and_their_faults() {
-    for seed in 0..10_000 {
+    for seed in random::seeds(10_000) {
         let mut rng = fastrand::Rng::with_seed(seed);
         let input = Tensor::new(&[2, 3], &[-0.0f32, 1.0, 2.0, -3.0, 5.0, 7.0]);
         let mut b = Builder::default();

@@ -36,13 +36,10 @@ fn check(seed: u64) {
     agrees("Jacobian", jacobian(f)(&array(x)), &differences, 1e-6);
 }
 
-/// `JOUNCE_SEEDS=FIRST..END` runs other seeds.
 #[test]
 fn random_compositions_agree_with_plain_loops() {
     let count = if array(0.0).device() == Device::CPU { 30 } else { 3 };
-    let seeds = std::env::var("JOUNCE_SEEDS").unwrap_or(format!("0..{count}"));
-    let (first, end) = seeds.split_once("..").expect("a range of seeds");
-    let seeds = first.parse().unwrap()..end.parse().unwrap();
+    let seeds = jounce_ir::random::seeds(count);
     let failed: Vec<u64> = seeds.filter(|&seed| catch_unwind(|| check(seed)).is_err()).collect();
     assert!(failed.is_empty(), "these seeds failed: {failed:?}");
 }

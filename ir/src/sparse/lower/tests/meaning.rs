@@ -1,7 +1,7 @@
 //! Every rule gives what the dense computation does.
 
 use super::{assert_means_the_same, gradients, lowered, parse};
-use crate::{Graph, lower_sparse};
+use crate::{DType, Graph, lower_sparse, random};
 
 const SPARSE: [&str; 3] = ["csr", "csc", "row_sparse"];
 const ANY: [&str; 4] = ["csr", "csc", "row_sparse", "dense"];
@@ -164,38 +164,7 @@ fn scatters_into_zeros_become_row_sparse() {
 
 #[test]
 fn random_compositions() {
-    let steps = [
-        "Y = add A B",
-        "Y = sub A B",
-        "Y = mul A B",
-        "Y = matmul A B",
-        "Y = permute A [1,0]",
-        "Y = to_storage A storage=S",
-        "Y = mask A x0",
-        "Y = mask A x2",
-        "Y = gather A i batch=0",
-        "Y = scatter_add A i B batch=0",
-        "Yt = reduce_sum A axes=[N]; Y = broadcast Yt [3,3] axes=[N]",
-        "Yt = slice A o axis=N len=2 step=-1; Y = pad Yt o axis=N len=3 step=1",
-        "Yt = concat A B axis=N; Y = slice Yt o axis=N len=3 step=2",
-        "Yt = extract A i storage=row_sparse; Y = assemble Yt j [3,3] storage=row_sparse",
-        "Yt = extract A i j storage=csr; Y = assemble Yt j i [3,3] storage=csc",
-    ];
-    let mut rng = fastrand::Rng::with_seed(17);
-    for _ in 0..100 {
-        let mut text = String::from(
-            "x0 = input csr f64[3,3]; x1 = input csc f64[3,3]; x2 = input row_sparse f64[3,3]
-             x3 = input f64[3,3]; i = input i64[3]; j = input i64[3]; o = const 1:i64;",
-        );
-        for n in 4..12 {
-            text += &steps[rng.usize(..steps.len())]
-                .replace('A', &format!("x{}", rng.usize(n - 3..n)))
-                .replace('B', &format!("x{}", rng.usize(..n)))
-                .replace('S', ANY[rng.usize(..4)])
-                .replace('N', ["0", "1"][rng.usize(..2)])
-                .replace('Y', &format!("x{n}"));
-            text.push(';');
-        }
-        check(vec![parse(&format!("{text} return x11 x{}", rng.usize(4..11)))], 1, 0);
+    for seed in random::seeds(100) {
+        check(vec![random::sparse_graph(seed, DType::F64, 3, 1e9)], 1, 0);
     }
 }
