@@ -3,8 +3,8 @@
 use jounce_ir::Compare;
 use rustc_hash::FxHashMap;
 
-use super::vector::{Access, Carry, Expr, Function, Loop, MAX_LANES, Stmt, Ty};
-use crate::lanes::{Body, Lane, LaneOp, Lanes, Reg, lane_of};
+use super::vector::{Access, Expr, Function, Loop, MAX_LANES, Stmt, Ty};
+use crate::lanes::{Body, Carry, Lane, LaneOp, Lanes, Reg, lane_of};
 
 /// A function under construction.
 pub struct Builder {

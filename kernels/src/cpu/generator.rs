@@ -20,7 +20,7 @@ const CACHED_KERNELS: NonZero<usize> = NonZero::new(1024).unwrap();
 /// What turns kernels into machine code. All agree bit for bit on elementwise results.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Generator {
-    /// Cranelift, with 128-bit vectors, on any CPU.
+    /// Cranelift, with 128-bit vectors, on any x86-64 or AArch64 CPU.
     Cranelift,
     /// 256-bit vectors, on x86-64 with AVX2 and FMA.
     Avx2,
@@ -84,7 +84,8 @@ impl Generator {
         {
             return Ok(Some(compiled.clone()));
         }
-        let Some((function, scratch)) = schedule(self.isa().map_or(16, Isa::bytes)) else {
+        let Some((function, scratch)) = schedule(self.isa().map_or(cranelift::BYTES, Isa::bytes))
+        else {
             return Ok(None);
         };
         LISTING.with_borrow_mut(|listing| {

@@ -8,9 +8,7 @@
 use jounce_ir::DType;
 use smallvec::SmallVec;
 
-pub use crate::lanes::Carry;
-pub use crate::lanes::lane_of;
-use crate::lanes::{Lane, LaneOp, Reg};
+use crate::lanes::{Carry, Lane, LaneOp, Reg};
 
 /// The most lanes that a vector has.
 pub const MAX_LANES: usize = 16;

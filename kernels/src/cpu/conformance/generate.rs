@@ -4,8 +4,8 @@ use fastrand::Rng;
 use jounce_ir::{Compare, DType};
 
 use super::interpret::Argument;
-use crate::cpu::vector::{Access, Carry, Expr, Function, Loop, Stmt, Ty, lane_of};
-use crate::lanes::{Lane, LaneOp, Reg};
+use crate::cpu::vector::{Access, Expr, Function, Loop, Stmt, Ty};
+use crate::lanes::{Carry, Lane, LaneOp, Reg, lane_of};
 
 /// The most arguments that a function has.
 pub const MAX_ARGS: usize = 96;

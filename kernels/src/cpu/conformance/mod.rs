@@ -12,8 +12,9 @@ use region::{Allocation, Protection};
 
 use self::generate::{MAX_ARGS, Recipe};
 use self::interpret::{Argument, Cell, Touched};
+use super::builder::Builder;
 use super::code::Code;
-use super::vector::Function;
+use super::vector::{Access, Function};
 use super::wide::Isa;
 use super::{cranelift, wide};
 
@@ -170,5 +171,45 @@ fn avx512_matches_the_interpreter() {
 
 #[test]
 fn cranelift_matches_the_interpreter() {
-    conforms(16, 10, cranelift::compile);
+    conforms(cranelift::BYTES, 10, cranelift::compile);
+}
+
+#[test]
+fn cranelift_matches_the_interpreter_on_the_oldest_cpu() {
+    let isa = cranelift::oldest();
+    conforms(cranelift::BYTES, 2, |function| cranelift::compile_for(function, &*isa));
+}
+
+/// Exchanges two cells that are further apart than an instruction's displacement reaches.
+#[test]
+fn strides_may_pass_32_bits() {
+    const STRIDE: usize = (1 << 31) / 4 + 1;
+    let mut memory = region::alloc(4 * STRIDE + ROOM, Protection::NONE).unwrap();
+    let ends = [0, STRIDE].map(|cells| memory.as_mut_ptr::<u32>().wrapping_add(cells));
+    let isas = [Isa::Avx2, Isa::Avx512].into_iter().filter(|isa| isa.is_supported());
+    for isa in isas.map(Some).chain([None]) {
+        for count_is_known in [false, true] {
+            let mut b = Builder::new(isa.map_or(cranelift::BYTES, Isa::bytes) / 4);
+            let (base, last) = (b.arg(0), b.word(STRIDE));
+            let count = Some(if count_is_known { b.word(2) } else { b.arg(1) });
+            let stride = STRIDE as i64;
+            let forwards = Access { cell: DType::I32, base, index: None, offset: 0, stride, count };
+            let pair = b.reload(forwards);
+            b.store(Access { index: Some(last), stride: -stride, ..forwards }, pair);
+            let bytes = match isa {
+                Some(isa) => wide::compile(&b.finish(), isa),
+                None => cranelift::compile(&b.finish()),
+            };
+            let code = Code::load(&bytes.unwrap()).unwrap();
+            // SAFETY: both cells are in the allocation, and their pages are opened before any use.
+            unsafe {
+                for (end, value) in ends.into_iter().zip([1, 2]) {
+                    region::protect(end, 4, Protection::READ_WRITE).unwrap();
+                    end.write(value);
+                }
+                code.call([ends[0] as usize, 2].as_ptr());
+                assert_eq!(ends.map(|end| end.read()), [2, 1], "{isa:?}");
+            }
+        }
+    }
 }

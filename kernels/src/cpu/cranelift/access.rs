@@ -9,8 +9,8 @@ use jounce_ir::DType;
 
 use super::BYTES;
 use super::translate::{Translator, int, vector_of};
-use crate::cpu::vector::{Access, lane_of};
-use crate::lanes::Reg;
+use crate::cpu::vector::Access;
+use crate::lanes::{Reg, lane_of};
 
 const FLAGS: MemFlagsData = MemFlagsData::new().with_notrap();
 

@@ -1,4 +1,7 @@
-//! The functions that Cranelift calls on an x86-64 CPU without FMA or SSE4.1.
+//! The functions that Cranelift calls on an x86-64 CPU without FMA, SSE4.1 or SSSE3.
+
+#[cfg(target_arch = "x86_64")]
+use std::arch::x86_64::__m128i;
 
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::{ExternalName, LibCall};
@@ -35,6 +38,16 @@ fn address(call: LibCall) -> Option<*const ()> {
         LibCall::FloorF64 => in_c!(f64::floor(x)),
         LibCall::TruncF32 => in_c!(f32::trunc(x)),
         LibCall::TruncF64 => in_c!(f64::trunc(x)),
+        #[cfg(target_arch = "x86_64")]
+        LibCall::X86Pshufb => shuffle_bytes as *const (),
         _ => return None,
     })
+}
+
+/// SSSE3's `pshufb`: an index with its top bit set gives zero.
+#[cfg(target_arch = "x86_64")]
+#[allow(improper_ctypes_definitions)] // Both x86-64 conventions say how to pass an SSE vector.
+extern "C" fn shuffle_bytes(bytes: __m128i, order: __m128i) -> __m128i {
+    let [bytes, order]: [[u8; 16]; 2] = bytemuck::cast([bytes, order]);
+    bytemuck::cast(order.map(|i| if i < 0x80 { bytes[usize::from(i % 16)] } else { 0 }))
 }

@@ -1,4 +1,4 @@
-//! The complete code generator: any function of the vector IR, on any CPU that Cranelift knows,
+//! The complete code generator: any function of the vector IR, on any x86-64 or AArch64 CPU,
 //! with 128-bit vectors.
 //!
 //! Every register is one 128-bit value. Numbers narrower than the widest lie in its low lanes, and
@@ -42,6 +42,13 @@ fn host() -> Result<&'static dyn TargetIsa> {
     HOST.as_deref().map_err(Error::clone)
 }
 
+/// The oldest CPU of the host's family. It lacks instructions, so Cranelift takes other paths and
+/// calls functions.
+#[cfg(test)]
+pub fn oldest() -> OwnedTargetIsa {
+    configure(cranelift_native::builder_with_options(false).unwrap()).unwrap()
+}
+
 fn configure(target: isa::Builder) -> Result<OwnedTargetIsa> {
     let mut flags = settings::builder();
     for (name, value) in [
@@ -57,7 +64,7 @@ fn configure(target: isa::Builder) -> Result<OwnedTargetIsa> {
     target.finish(settings::Flags::new(flags)).map_err(failure)
 }
 
-fn compile_for(function: &Function, isa: &dyn TargetIsa) -> Result<Vec<u8>> {
+pub fn compile_for(function: &Function, isa: &dyn TargetIsa) -> Result<Vec<u8>> {
     let mut context = Context::for_function(translate::translate(function, isa));
     let compiled = context
         .compile(isa, &mut ControlPlane::default())

@@ -1,5 +1,4 @@
-//! Each operation and access by itself, for this CPU and for the oldest of its family. That one
-//! lacks instructions, so Cranelift takes other paths and calls functions.
+//! Each operation and access by itself, for this CPU and for the oldest of its family.
 
 #![allow(unsafe_code)]
 
@@ -9,8 +8,8 @@ use jounce_ir::{DType, Kind, Scalar, Tensor};
 use super::*;
 use crate::Buffer;
 use crate::cpu::code::Code;
-use crate::cpu::vector::{Access, Expr, Loop, Stmt, Ty, lane_of};
-use crate::lanes::{Lane, LaneOp, Reg, reference};
+use crate::cpu::vector::{Access, Expr, Loop, Stmt, Ty};
+use crate::lanes::{Lane, LaneOp, Reg, lane_of, reference};
 
 const LEN: usize = 127;
 
@@ -145,8 +144,7 @@ fn check(rng: &mut Rng, isa: &dyn TargetIsa, op: LaneOp, cells: &[DType], walk: 
 #[test]
 fn operations_match_the_reference() {
     let rng = &mut Rng::with_seed(1);
-    for native in [true, false] {
-        let isa = configure(cranelift_native::builder_with_options(native).unwrap()).unwrap();
+    for isa in [host().unwrap(), &*oldest()] {
         for (op, cells) in [DType::Bool, DType::I32, DType::I64, DType::F32, DType::F64]
             .iter()
             .flat_map(|&dtype| operations(dtype))
@@ -154,7 +152,7 @@ fn operations_match_the_reference() {
             let fits = |lanes: &usize| cells.iter().all(|cell| lanes * cell.size() <= BYTES);
             for lanes in [2, 4, 16].into_iter().filter(fits) {
                 for stride in [1, 3] {
-                    check(rng, &*isa, op, &cells, Walk { lanes, stride });
+                    check(rng, isa, op, &cells, Walk { lanes, stride });
                 }
             }
         }

@@ -10,8 +10,8 @@ use memmap2::MmapMut;
 use super::assemble::Convention;
 use super::{Isa, compile, generate};
 use crate::cpu::code::Code;
-use crate::cpu::vector::{Access, Carry, Expr, Function, Loop, Stmt, Ty};
-use crate::lanes::{Lane, LaneOp, Reg};
+use crate::cpu::vector::{Access, Expr, Function, Loop, Stmt, Ty};
+use crate::lanes::{Carry, Lane, LaneOp, Reg};
 
 /// Writes a function on `f32`, statement by statement.
 struct Writer(Function);
