@@ -33,6 +33,13 @@ impl Code {
     /// function reads, and all the memory that it touches through them must be valid for that.
     pub unsafe fn call(&self, args: *const usize) {
         type Entry = unsafe extern "C" fn(*const usize);
+        // Flushing the cache does not empty the pipeline of another core, which may have fetched
+        // from the code that was at this address before.
+        #[cfg(target_arch = "aarch64")]
+        // SAFETY: a barrier changes no register and no memory.
+        unsafe {
+            std::arch::asm!("isb", options(nostack, preserves_flags));
+        }
         // SAFETY: the pages are executable, and the caller vouches for the code and its arguments.
         unsafe { std::mem::transmute::<*const u8, Entry>(self.pages.as_ptr())(args) }
     }
