@@ -1,4 +1,5 @@
 use expect_test::{Expect, expect};
+use jounce_ir::{DType, Scalar, Tensor, interpret};
 
 use super::{Plan, Step, cut_into_pieces, fuse, fuse_for_vectors};
 
@@ -232,4 +233,15 @@ fn tiny_products_are_vectorised_along_the_batch() {
             [2000] x []: 8 loads, 4 stores, 0 accumulators
         "#]],
     );
+}
+
+#[test]
+fn a_tiny_product_of_negative_zeros_is_positive() {
+    let text = "a = input f32[2048,2]; b = input f32[2,2]; c = matmul a b; return c";
+    let graph = super::unroll::tiny_products(&text.replace(';', "\n").parse().unwrap()).unwrap();
+    let inputs = [([2048, 2], 0.0), ([2, 2], -1.0)].map(|(sizes, value)| {
+        let value = Scalar::of(DType::F32, value);
+        Tensor::collect(DType::F32, &sizes, std::iter::repeat_n(value, 2 * sizes[0]))
+    });
+    assert!(interpret(&graph, &inputs).unwrap()[0].bytes().iter().all(|&byte| byte == 0));
 }

@@ -172,8 +172,12 @@ pub fn tiny_products(graph: &Graph) -> Option<Graph> {
             entries.into_iter().map(|entry| b.apply(spread.clone(), &[entry])).collect()
         };
         let (left, right) = (factors(0, shape.rank() - 1), factors(1, shape.rank() - 2));
-        let first = b.binary(Binary::Mul, left[0], right[0]);
-        (1..left.len()).fold(first, |sum, i| b.apply(Op::Fma, &[left[i], right[i], sum]))
+        if left.len() == 1 {
+            return b.binary(Binary::Mul, left[0], right[0]);
+        }
+        // A sum of negative zeros is positive.
+        let zero = b.full(Scalar::of(graph.ty(node.result()).dtype, 0.0), shape);
+        (0..left.len()).fold(zero, |sum, i| b.apply(Op::Fma, &[left[i], right[i], sum]))
     })))
 }
 

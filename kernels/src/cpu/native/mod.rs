@@ -92,6 +92,9 @@ impl Loop {
 
 /// The number of elements of an array that a body may hold.
 fn count(ty: &Type) -> Option<usize> {
-    let small = |size: usize| (size <= MAX_ELEMENTS).then_some(size);
-    ty.shape.iter().try_fold(1, |count, dim| small(count * small(dim.fixed()?)?))
+    let sizes = || ty.shape.iter().map(Dim::fixed);
+    // An empty array is held to the limit too, since a sum over its empty axis has all the rest.
+    let small = |count: &usize| *count <= MAX_ELEMENTS;
+    sizes().try_fold(1, |count, size| size?.max(1).checked_mul(count).filter(small))?;
+    sizes().product()
 }

@@ -106,6 +106,11 @@ impl Emitter {
                 let (a, b) = ((working, &a[..]), (working, &b[..]));
                 match sums.get_mut(j % chains) {
                     Some(sum) => *sum = self.map(&Op::Fma, &[a, b, (working, sum)], pieces)?,
+                    // One chain starts from zero, so that a sum of negative zeros is positive.
+                    None if j + 1 == chains && k > 1 => {
+                        let zero = vec![Element::constant(Reduction::Sum.identity(working)); count];
+                        sums.push(self.map(&Op::Fma, &[a, b, (working, &zero)], pieces)?);
+                    }
                     None => sums.push(self.map(&mul, &[a, b], pieces)?),
                 }
             }

@@ -352,6 +352,17 @@ fn loops_and_branches_nest() {
 }
 
 #[test]
+fn a_product_of_negative_zeros_is_positive() {
+    let graph =
+        scan("w = input f32[3,3]; s = input f32[3,3]; t = matmul s w; return t", 1, 1, 1, false);
+    let inputs =
+        [-1.0, 0.0].map(|x| Tensor::collect(DType::F32, &[3, 3], [Scalar::of(DType::F32, x); 9]));
+    for generator in generators() {
+        assert_eq!(run(&graph, &inputs, generator).unwrap()[0].bytes(), [0; 36]);
+    }
+}
+
+#[test]
 fn one_compilation_serves_every_length() {
     let [short, long] = [3, 3000]
         .map(|len| Loop::new(loop_of(&lorenz(len)), Generator::Cranelift).unwrap().unwrap());
@@ -363,6 +374,13 @@ fn large_bodies_and_those_that_may_fault_are_refused() {
     let slice = "y = slice s i axis=0 len=2 step=1; return s y";
     let refused = [
         rnn(64, 2),
+        scan(
+            "s = input f32[0,1000,1000,1000,1000]; t = reduce_sum s axes=[0,1,2,3,4]; return s t",
+            0,
+            1,
+            2,
+            false,
+        ),
         scan("s = input f32[1000]; t = lgamma s; return t", 0, 1, 2, false),
         scan(&format!("s = input f32[4]; i = input i64[]; {slice}"), 0, 1, 2, false),
         scan(&format!("s = input f32[4]; i = const 3:i64; {slice}"), 0, 1, 2, false),
