@@ -8,7 +8,7 @@ mod linalg;
 
 use rustc_hash::FxHashMap;
 
-use crate::evaluate::binary;
+use crate::elementwise::binary;
 use crate::{
     Axes, Binary, DType, Dim, Entries, Error, Graph, Kind, Op, Reduction, Result, Scalar,
     ScatterMode, Sizes, Tensor, Type, evaluate, lower_sparse, order,

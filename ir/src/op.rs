@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::{
-    Axes, Collective, Control, Conv, DType, Dim, Entries, Fourier, Graph, Kind, Linalg, Scalar,
-    Shape, Sparse, named_enum,
+    Axes, Binary, Collective, Compare, Control, Conv, DType, Dim, Entries, Fourier, Graph, Kind,
+    Linalg, Scalar, Shape, Sparse, Unary, named_enum,
 };
 
 /// A primitive operation. Elementwise operands have one shape and one dtype: broadcasts and casts
@@ -144,143 +144,6 @@ pub enum Op {
 }
 
 named_enum! {
-    /// An elementwise function of one operand.
-    pub enum Unary {
-        /// `-x`. Integers wrap.
-        Neg = "neg",
-        /// `|x|`, which is real. Integers wrap.
-        Abs = "abs",
-        /// The real part of a complex number.
-        Real = "real",
-        /// The imaginary part of a complex number.
-        Imag = "imag",
-        /// The conjugate of a complex number.
-        Conj = "conj",
-        /// The logical or bitwise complement.
-        Not = "not",
-        /// The square root, correctly rounded.
-        Sqrt = "sqrt",
-        /// `e` to the power `x`.
-        Exp = "exp",
-        /// The natural logarithm.
-        Log = "log",
-        /// The sine.
-        Sin = "sin",
-        /// The cosine.
-        Cos = "cos",
-        /// The hyperbolic tangent.
-        Tanh = "tanh",
-        /// `x` rounded down.
-        Floor = "floor",
-        /// `x` rounded towards zero.
-        Trunc = "trunc",
-        /// The nearest whole number, or the even one of two.
-        Rint = "rint",
-        /// `exp(x) - 1`, without cancellation.
-        Expm1 = "expm1",
-        /// `log(1 + x)`, without rounding the sum.
-        Log1p = "log1p",
-        /// 2 to the power `x`.
-        Exp2 = "exp2",
-        /// The logarithm to base 2.
-        Log2 = "log2",
-        /// The logarithm to base 10.
-        Log10 = "log10",
-        /// The tangent.
-        Tan = "tan",
-        /// The inverse sine.
-        Asin = "asin",
-        /// The inverse cosine.
-        Acos = "acos",
-        /// The inverse tangent.
-        Atan = "atan",
-        /// The hyperbolic sine.
-        Sinh = "sinh",
-        /// The hyperbolic cosine.
-        Cosh = "cosh",
-        /// The inverse hyperbolic sine.
-        Asinh = "asinh",
-        /// The inverse hyperbolic cosine.
-        Acosh = "acosh",
-        /// The inverse hyperbolic tangent.
-        Atanh = "atanh",
-        /// The real cube root.
-        Cbrt = "cbrt",
-        /// The error function.
-        Erf = "erf",
-        /// `1 - erf(x)`, without cancellation.
-        Erfc = "erfc",
-        /// The inverse of the error function.
-        Erfinv = "erfinv",
-        /// The logarithm of the gamma function's magnitude.
-        Lgamma = "lgamma",
-        /// The derivative of [`Self::Lgamma`]. It is ∓∞ at ±0, and NaN at the other poles.
-        Digamma = "digamma",
-    }
-}
-
-named_enum! {
-    /// An elementwise function of two operands. Integer results wrap.
-    pub enum Binary {
-        /// `a + b`.
-        Add = "add",
-        /// `a - b`.
-        Sub = "sub",
-        /// `a * b`.
-        Mul = "mul",
-        /// `a / b`, on floats.
-        Div = "div",
-        /// NumPy's `a // b`. An integer divided by zero gives zero.
-        FloorDiv = "floor_div",
-        /// NumPy's `a % b`, which has the sign of `b`. An integer modulo zero gives zero.
-        Mod = "mod",
-        /// C's `pow` on floats. On integers a negative exponent gives the truncated quotient,
-        /// and zero for a base of zero.
-        Pow = "pow",
-        /// The angle of the point `(b, a)`, as in C.
-        Atan2 = "atan2",
-        /// `sqrt(a² + b²)`, without overflow or underflow on the way.
-        Hypot = "hypot",
-        /// The magnitude of `a` with the sign bit of `b`.
-        CopySign = "copysign",
-        /// Hurwitz's zeta function: the sum of `(b + k)^-a` over `k = 0, 1, ...`. It is NaN unless
-        /// `a` is whole and in `2..65536`, and has no derivative in `a`.
-        ///
-        /// Every derivative of [`Unary::Digamma`] is a multiple of it.
-        Zeta = "zeta",
-        /// `a` if it is NaN or greater than `b`, else `b`.
-        Max = "max",
-        /// `a` if it is NaN or less than `b`, else `b`.
-        Min = "min",
-        /// Logical or bitwise and.
-        And = "and",
-        /// Logical or bitwise or.
-        Or = "or",
-        /// Logical or bitwise exclusive or.
-        Xor = "xor",
-        /// `a << b` on integers. An amount that is negative or past the width gives zero.
-        Shl = "shl",
-        /// `a >> b` on integers, which rounds down. An amount that is negative or past the width
-        /// leaves only the sign.
-        Shr = "shr",
-    }
-}
-
-named_enum! {
-    /// An elementwise comparison. With a NaN operand only `Ne` holds.
-    pub enum Compare {
-        /// `a == b`.
-        Eq = "eq",
-        /// `a != b`.
-        Ne = "ne",
-        /// `a < b`.
-        Lt = "lt",
-        /// `a <= b`.
-        Le = "le",
-    }
-}
-
-named_enum! {
     /// How a reduction combines elements. The order in which it does so is unspecified.
     pub enum Reduction {
         /// The sum, which is zero for no elements.
@@ -312,6 +175,36 @@ named_enum! {
         /// After them.
         Right = "search_right",
     }
+}
+
+/// The pattern of the ops that have one length among their attributes.
+macro_rules! with_length {
+    ($len:ident) => {
+        Op::Size($len)
+            | Op::Iota($len)
+            | Op::Slice { len: $len, .. }
+            | Op::Pad { len: $len, .. }
+            | Op::Entries(
+                Entries::Nonzero { len: $len }
+                    | Entries::Distinct { len: $len, .. }
+                    | Entries::Count($len)
+                    | Entries::Rows($len)
+                    | Entries::Indices($len)
+                    | Entries::Values($len)
+                    | Entries::TransposedProduct($len),
+            )
+            | Op::Fourier(Fourier::ToReal($len), _)
+            | Op::Argsort { len: $len, .. }
+    };
+}
+
+/// The pattern of the ops that have a shape among their attributes.
+macro_rules! with_shape {
+    ($shape:ident) => {
+        Op::Broadcast { shape: $shape, .. }
+            | Op::Reshape($shape)
+            | Op::Sparse(Sparse::Wrap(_, $shape) | Sparse::Assemble(_, $shape))
+    };
 }
 
 impl Op {
@@ -373,6 +266,36 @@ impl Op {
         )
     }
 
+    /// Whether each element of the result is an element of an operand, or a zero.
+    pub(crate) fn only_moves(&self) -> bool {
+        use Op::{Broadcast, Concat, Gather, Pad, Permute, Reshape, Scatter, Select, Slice};
+        matches!(self, Broadcast { .. } | Reshape(_) | Permute(_) | Slice { .. } | Pad { .. })
+            || matches!(self, Concat(_) | Select | Gather { .. })
+            || matches!(self, Scatter { mode: ScatterMode::Set, .. })
+    }
+
+    /// Whether the result is linear, over the reals, in all the operands together, apart from the
+    /// one that [steers](Self::steering_operand).
+    pub(crate) fn is_linear(&self) -> bool {
+        match self {
+            Self::Unary(op) => matches!(op, Unary::Neg | Unary::Real | Unary::Imag | Unary::Conj),
+            Self::Binary(op) => matches!(op, Binary::Add | Binary::Sub),
+            Self::Reduce(op, _) => *op == Reduction::Sum,
+            Self::Complex | Self::Cast(_) | Self::Fourier(..) | Self::Scatter { .. } => true,
+            _ => self.only_moves(),
+        }
+    }
+
+    /// The position of the condition, start or indices that say where the elements go.
+    pub(crate) fn steering_operand(&self) -> Option<usize> {
+        match self {
+            Self::Select => Some(0),
+            Self::Slice { .. } | Self::Pad { .. } => Some(1),
+            Self::Gather { .. } | Self::Scatter { .. } => Some(1),
+            _ => None,
+        }
+    }
+
     /// Whether this op adds or multiplies many terms. On half floats it does so in `f32`, and
     /// rounds each result once.
     pub fn accumulates(&self) -> bool {
@@ -414,24 +337,8 @@ impl Op {
     /// The dimensions among this op's attributes, leaving out those of a region.
     pub fn dims(&self) -> &[Dim] {
         match self {
-            Self::Size(len)
-            | Self::Iota(len)
-            | Self::Slice { len, .. }
-            | Self::Pad { len, .. }
-            | Self::Entries(
-                Entries::Nonzero { len }
-                | Entries::Distinct { len, .. }
-                | Entries::Count(len)
-                | Entries::Rows(len)
-                | Entries::Indices(len)
-                | Entries::Values(len)
-                | Entries::TransposedProduct(len),
-            )
-            | Self::Fourier(Fourier::ToReal(len), _)
-            | Self::Argsort { len, .. } => std::slice::from_ref(len),
-            Self::Broadcast { shape, .. }
-            | Self::Reshape(shape)
-            | Self::Sparse(Sparse::Wrap(_, shape) | Sparse::Assemble(_, shape)) => shape,
+            with_length!(len) => std::slice::from_ref(len),
+            with_shape!(shape) => shape,
             Self::Conv(op) => &op.shape,
             Self::Control(op) if let Control::Scan { len, .. } = &**op => std::slice::from_ref(len),
             _ => &[],
@@ -440,12 +347,7 @@ impl Op {
 
     /// The name to which this op gives a value as it runs.
     pub fn defines(&self) -> Option<&Dim> {
-        match self {
-            Self::Entries(
-                Entries::Nonzero { len } | Entries::Distinct { len, .. } | Entries::Indices(len),
-            ) => Some(len),
-            _ => None,
-        }
+        if let Self::Entries(op) = self { op.defines() } else { None }
     }
 
     /// Whether one of [`Self::dims`] has a name in it.
@@ -457,28 +359,8 @@ impl Op {
     pub fn map_dims(&self, map: &impl Fn(&Dim) -> Dim) -> Self {
         let mut op = self.clone();
         match &mut op {
-            Self::Size(len)
-            | Self::Iota(len)
-            | Self::Slice { len, .. }
-            | Self::Pad { len, .. }
-            | Self::Entries(
-                Entries::Nonzero { len }
-                | Entries::Distinct { len, .. }
-                | Entries::Count(len)
-                | Entries::Rows(len)
-                | Entries::Indices(len)
-                | Entries::Values(len)
-                | Entries::TransposedProduct(len),
-            )
-            | Self::Fourier(Fourier::ToReal(len), _)
-            | Self::Argsort { len, .. } => {
-                *len = map(len);
-            }
-            Self::Broadcast { shape, .. }
-            | Self::Reshape(shape)
-            | Self::Sparse(Sparse::Wrap(_, shape) | Sparse::Assemble(_, shape)) => {
-                *shape = shape.iter().map(map).collect();
-            }
+            with_length!(len) => *len = map(len),
+            with_shape!(shape) => *shape = shape.iter().map(map).collect(),
             Self::Conv(op) => Arc::make_mut(op).shape = op.shape.iter().map(map).collect(),
             Self::Control(op) => {
                 if let Control::Scan { len, .. } = Arc::make_mut(op) {
@@ -488,80 +370,6 @@ impl Op {
             _ => {}
         }
         op
-    }
-}
-
-impl Unary {
-    /// Whether the function is defined on this dtype.
-    pub fn accepts(self, dtype: DType) -> bool {
-        match self {
-            _ if dtype.is_complex() => self.takes_complex(),
-            Self::Real | Self::Imag | Self::Conj => false,
-            Self::Neg | Self::Abs => dtype.kind() != Kind::Bool,
-            Self::Not => dtype.kind() <= Kind::Int,
-            Self::Floor
-            | Self::Trunc
-            | Self::Rint
-            | Self::Cbrt
-            | Self::Erf
-            | Self::Erfc
-            | Self::Erfinv
-            | Self::Lgamma
-            | Self::Digamma => dtype.kind() == Kind::Float,
-            Self::Expm1
-            | Self::Log1p
-            | Self::Exp2
-            | Self::Log2
-            | Self::Log10
-            | Self::Tan
-            | Self::Asin
-            | Self::Acos
-            | Self::Atan
-            | Self::Sinh
-            | Self::Cosh
-            | Self::Asinh
-            | Self::Acosh
-            | Self::Atanh => dtype.kind() == Kind::Float,
-            Self::Sqrt | Self::Exp | Self::Log | Self::Sin | Self::Cos | Self::Tanh => {
-                dtype.kind() == Kind::Float
-            }
-        }
-    }
-
-    /// The dtype of the result for an operand of this dtype.
-    pub fn result(self, dtype: DType) -> DType {
-        if matches!(self, Self::Abs | Self::Real | Self::Imag) { dtype.real() } else { dtype }
-    }
-
-    /// Whether every back end gives the interpreter's bits. The rest are within a few ULP of it.
-    pub fn is_exact(self) -> bool {
-        matches!(
-            self,
-            Self::Neg | Self::Abs | Self::Not | Self::Sqrt | Self::Floor | Self::Trunc | Self::Rint
-        ) || matches!(self, Self::Real | Self::Imag | Self::Conj)
-    }
-}
-
-impl Binary {
-    /// Whether the function is defined on this dtype.
-    pub fn accepts(self, dtype: DType) -> bool {
-        match self {
-            _ if dtype.is_complex() => self.takes_complex(),
-            Self::Add | Self::Sub | Self::Mul | Self::FloorDiv | Self::Mod | Self::Pow => {
-                dtype.kind() != Kind::Bool
-            }
-            Self::Div => dtype.kind() == Kind::Float,
-            Self::Atan2 | Self::Hypot | Self::CopySign | Self::Zeta => dtype.kind() == Kind::Float,
-            Self::Max | Self::Min => true,
-            Self::And | Self::Or | Self::Xor => dtype.kind() <= Kind::Int,
-            Self::Shl | Self::Shr => dtype.kind() == Kind::Int,
-        }
-    }
-
-    /// Whether every back end gives the interpreter's bits on this dtype.
-    pub fn is_exact(self, dtype: DType) -> bool {
-        !matches!(self, Self::Pow | Self::Atan2 | Self::Hypot | Self::Zeta)
-            || dtype.kind() == Kind::Int
     }
 }
 

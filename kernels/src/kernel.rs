@@ -165,10 +165,10 @@ pub fn cost(op: &Op) -> usize {
         Op::Unary(Unary::Asinh | Unary::Acosh | Unary::Atanh | Unary::Cbrt) => 40,
         Op::Unary(Unary::Erf | Unary::Erfc | Unary::Erfinv) | Op::Binary(Binary::Atan2) => 40,
         Op::Unary(Unary::Lgamma | Unary::Digamma) => 60,
-        Op::Binary(Binary::Hypot) => 20,
         Op::Binary(Binary::Zeta) => 100,
         Op::Unary(unary) if !unary.is_exact() => 20,
         Op::Binary(Binary::Pow | Binary::FloorDiv | Binary::Mod) => 50,
+        Op::Binary(binary) if !binary.is_exact(DType::F64) => 20,
         // The two words of a block share their work.
         Op::Threefry(_) => 55,
         _ => 1,

@@ -1,6 +1,6 @@
 //! The JVP rules that complex values need beyond the holomorphic ones.
 
-use super::{Algebra, functions};
+use super::{Algebra, elementwise};
 use crate::{Binary, Op, Result, Unary, Value};
 
 /// The tangent of `y = op(z)`, if the rule for real values does not give it.
@@ -33,7 +33,7 @@ pub(super) fn unary(
 fn modulus(g: &mut Algebra, z: Value, y: Value, dz: Value) -> Result<Value> {
     let (mut terms, tangents) = (g.parts(z)?, g.parts(dz)?);
     for (term, tangent) in terms.iter_mut().zip(tangents) {
-        let slope = functions::hypot_slope(g, *term, y)?;
+        let slope = elementwise::hypot_slope(g, *term, y)?;
         *term = g.mul(tangent, slope)?;
     }
     g.add(terms[0], terms[1])

@@ -5,10 +5,9 @@
 
 use smallvec::SmallVec;
 
+use super::elementwise::{binary, product, unary};
 use super::flow::Flow;
-use super::{
-    Algebra, Tangent, collective, complex, custom, flagged, functions, linalg, sparse, terms,
-};
+use super::{Algebra, Tangent, collective, custom, flagged, linalg, sparse, terms};
 use crate::{
     Axes, Binary, Compare, Control, Dim, Error, Node, Op, Origin, Reduction, Result, ScatterMode,
     Unary, Value, Values,
@@ -133,7 +132,6 @@ fn rule(g: &mut Algebra, node: &Node, d: &[Tangent]) -> Result<Tangent> {
     let tangent = match (&node.op, d) {
         (Op::Linalg(op), _) => return linalg::tangent(g, *op, node, d),
         (Op::Slice { .. }, _) if let Some(factor) = linalg::of_one_factor(g, node, d[0]) => factor,
-        (Op::Fourier(..), _) => linear(g, node, d)?,
         (Op::Const(_) | Op::Size(_) | Op::Iota(_) | Op::Compare(_) | Op::Detach, _) => {
             return Ok(None);
         }
@@ -141,7 +139,6 @@ fn rule(g: &mut Algebra, node: &Node, d: &[Tangent]) -> Result<Tangent> {
         (Op::Argsort { .. } | Op::Search(_), _) => return Ok(None),
         (Op::Sort, _) => return through(g, d[0], |g, dx| sort(g, x[0], dx)),
         (Op::Sparse(op), _) => return through(g, d[0], |g, dx| sparse::tangent(g, op, x, dx)),
-        (Op::Entries(op), _) => return Err(Error::new(op.name(), "has no derivative")),
         (Op::Threefry(_), _) => unreachable!("integers have no tangents"),
         (Op::Control(_), _) => unreachable!("it may have several results"),
         (Op::Collective(_) | Op::Replay(_), _) => unreachable!("this rule may be tried twice"),
@@ -172,41 +169,19 @@ fn rule(g: &mut Algebra, node: &Node, d: &[Tangent]) -> Result<Tangent> {
             return through(g, d[0], |g, dx| reduce_extremum(g, *axes, x[0], y, dx));
         }
         (Op::Scatter { mode: ScatterMode::Add, .. }, [dx, _, None]) => return Ok(*dx),
-        (
-            Op::Select
-            | Op::Complex
-            | Op::Cast(_)
-            | Op::Broadcast { .. }
-            | Op::Reshape(_)
-            | Op::Permute(_)
-            | Op::Slice { .. }
-            | Op::Pad { .. }
-            | Op::Concat(_)
-            | Op::Reduce(Reduction::Sum, _)
-            | Op::Gather { .. }
-            | Op::Scatter { .. },
-            _,
-        ) => linear(g, node, d)?,
+        (op, _) if op.is_linear() => linear(g, node, d)?,
+        (op, _) => return Err(Error::new(op.name(), "has no derivative")),
     };
     Ok(Some(tangent))
 }
 
 /// Applies a linear map to a tangent, unless it is zero.
-fn through(
+pub(super) fn through(
     g: &mut Algebra,
     tangent: Tangent,
     map: impl FnOnce(&mut Algebra, Value) -> Result<Value>,
 ) -> Result<Tangent> {
     tangent.map(|tangent| map(g, tangent)).transpose()
-}
-
-/// Multiplies a tangent by a slope, which is not built if the tangent is zero.
-fn scaled(
-    g: &mut Algebra,
-    tangent: Tangent,
-    slope: impl FnOnce(&mut Algebra) -> Result<Value>,
-) -> Result<Tangent> {
-    through(g, tangent, |g, tangent| slope(g).and_then(|slope| g.mul(tangent, slope)))
 }
 
 /// A linear op is its own derivative. Its conditions, starts and indices stay as they are.
@@ -224,162 +199,6 @@ fn linear(g: &mut Algebra, node: &Node, d: &[Tangent]) -> Result<Value> {
         }
         op => g.emit(op.clone(), &operands),
     }
-}
-
-fn unary(g: &mut Algebra, op: Unary, x: Value, y: Value, dx: Value) -> Result<Value> {
-    if g.ty(x).dtype.is_complex()
-        && let Some(tangent) = complex::unary(g, op, x, y, dx)?
-    {
-        return Ok(tangent);
-    }
-    let slope = match op {
-        Unary::Not => unreachable!("integers have no tangents"),
-        Unary::Neg => return Ok(g.neg(dx)),
-        Unary::Log => return g.div(dx, x),
-        Unary::Abs => sign(g, x)?,
-        Unary::Exp => y,
-        Unary::Sqrt => {
-            let half = g.number(0.5, y);
-            g.div(half, y)?
-        }
-        Unary::Sin => g.emit(Op::Unary(Unary::Cos), &[x])?,
-        Unary::Cos => {
-            let sine = g.emit(Op::Unary(Unary::Sin), &[x])?;
-            g.neg(sine)
-        }
-        Unary::Tanh => {
-            let (one, square) = (g.number(1.0, y), g.mul(y, y)?);
-            g.emit(Op::Binary(Binary::Sub), &[one, square])?
-        }
-        _ => return functions::unary(g, op, x, y, dx),
-    };
-    g.mul(dx, slope)
-}
-
-fn sign(g: &mut Algebra, x: Value) -> Result<Value> {
-    let [below, zero, above] = [-1.0, 0.0, 1.0].map(|number| g.number(number, x));
-    let (negative, positive) = (g.compare(Compare::Lt, x, zero)?, g.compare(Compare::Lt, zero, x)?);
-    let rest = g.select(negative, below, zero)?;
-    g.select(positive, above, rest)
-}
-
-fn binary(
-    g: &mut Algebra,
-    op: Binary,
-    x: [Value; 2],
-    y: Value,
-    d: [Tangent; 2],
-) -> Result<Tangent> {
-    let ([a, b], [da, db]) = (x, d);
-    match op {
-        Binary::FloorDiv | Binary::And | Binary::Or | Binary::Xor => Ok(None),
-        Binary::Shl | Binary::Shr => Ok(None),
-        Binary::Add => g.add_tangents(da, db),
-        Binary::Sub => g.sub_tangents(da, db),
-        Binary::Mul => product(g, x, d),
-        Binary::Div => {
-            let through_b = through(g, db, |g, db| g.mul(db, y))?;
-            let top = g.sub_tangents(da, through_b)?;
-            let is_reciprocal = g.as_number(a) == Some(1.0);
-            through(g, top, |g, top| if is_reciprocal { g.mul(top, y) } else { g.div(top, b) })
-        }
-        Binary::Mod => {
-            let through_b = through(g, db, |g, db| {
-                let quotient = g.emit(Op::Binary(Binary::FloorDiv), &x)?;
-                g.mul(db, quotient)
-            })?;
-            g.sub_tangents(da, through_b)
-        }
-        Binary::Pow => {
-            let da = da.filter(|_| g.as_number(b) != Some(0.0));
-            let through_a = through(g, da, |g, da| pow_by_base(g, a, b, da))?;
-            let through_b = through(g, db, |g, db| pow_by_exponent(g, a, b, y, db))?;
-            g.add_tangents(through_a, through_b)
-        }
-        Binary::Atan2 => {
-            let through_a = scaled(g, da, |g| functions::atan2_slope(g, b, x))?;
-            let through_b = scaled(g, db, |g| functions::atan2_slope(g, a, x))?;
-            g.sub_tangents(through_a, through_b)
-        }
-        Binary::Hypot => {
-            let through_a = scaled(g, da, |g| functions::hypot_slope(g, a, y))?;
-            let through_b = scaled(g, db, |g| functions::hypot_slope(g, b, y))?;
-            g.add_tangents(through_a, through_b)
-        }
-        Binary::CopySign => scaled(g, da, |g| {
-            let (before, after) = (sign(g, a)?, sign(g, y)?);
-            g.mul(before, after)
-        }),
-        Binary::Zeta => scaled(g, db, |g| functions::zeta_slope(g, a, b)),
-        Binary::Max | Binary::Min => {
-            let (low, high) = if op == Binary::Max { (a, b) } else { (b, a) };
-            let through_a = through(g, da, |g, da| unless_less(g, low, high, da))?;
-            let through_b = through(g, db, |g, db| unless_less(g, high, low, db))?;
-            g.add_tangents(through_a, through_b)
-        }
-    }
-}
-
-fn product(g: &mut Algebra, [a, b]: [Value; 2], [da, db]: [Tangent; 2]) -> Result<Tangent> {
-    if da == db {
-        let slope = g.add(a, b)?;
-        return through(g, da, |g, da| g.mul(da, slope));
-    }
-    let through_a = through(g, da, |g, da| g.mul(da, b))?;
-    let through_b = through(g, db, |g, db| g.mul(db, a))?;
-    g.add_tangents(through_a, through_b)
-}
-
-/// Zero where `a < b`, half of the tangent at a tie, and all of it elsewhere.
-fn unless_less(g: &mut Algebra, a: Value, b: Value, tangent: Value) -> Result<Value> {
-    let (tie, half, one) =
-        (g.compare(Compare::Eq, a.min(b), a.max(b))?, g.number(0.5, a), g.number(1.0, a));
-    let share = g.select(tie, half, one)?;
-    let (shared, loses) = (g.mul(tangent, share)?, g.compare(Compare::Lt, a, b)?);
-    g.masked(shared, loses, false)
-}
-
-/// `da * b * a^(b-1)`. The guard covers `0^0` alone: a wider one would spoil the next derivative.
-fn pow_by_base(g: &mut Algebra, a: Value, b: Value, da: Value) -> Result<Value> {
-    let power = match g.as_number(b) {
-        Some(1.0) => return Ok(da),
-        Some(2.0) => a,
-        Some(3.0) => g.mul(a, a)?,
-        Some(exponent) => {
-            let lower = g.number(exponent - 1.0, b);
-            g.emit(Op::Binary(Binary::Pow), &[a, lower])?
-        }
-        None => {
-            let (singular, one) = (zero_base(g, a, Compare::Eq, b)?, g.number(1.0, b));
-            let lower = g.emit(Op::Binary(Binary::Sub), &[b, one])?;
-            let lower = g.select(singular, one, lower)?;
-            g.emit(Op::Binary(Binary::Pow), &[a, lower])?
-        }
-    };
-    let slope = g.mul(b, power)?;
-    g.mul(da, slope)
-}
-
-/// `db * y * ln a`, which is zero for a base of zero unless the exponent is negative.
-fn pow_by_exponent(g: &mut Algebra, a: Value, b: Value, y: Value, db: Value) -> Result<Value> {
-    let mut base = a;
-    if g.as_number(a).is_none_or(|a| a == 0.0) {
-        let (singular, one) = (zero_base(g, a, Compare::Le, b)?, g.number(1.0, a));
-        base = g.select(singular, one, a)?;
-    }
-    let log = g.emit(Op::Unary(Unary::Log), &[base])?;
-    let slope = g.mul(y, log)?;
-    g.mul(db, slope)
-}
-
-/// Where `a` is zero and `0 relation b` holds. A complex `b` is ordered by its real part.
-fn zero_base(g: &mut Algebra, a: Value, relation: Compare, b: Value) -> Result<Value> {
-    let zero = g.number(0.0, a);
-    let ordered = relation != Compare::Eq && g.ty(b).dtype.is_complex();
-    let b = if ordered { g.emit(Op::Unary(Unary::Real), &[b])? } else { b };
-    let origin = g.number(0.0, b);
-    let both = [g.compare(Compare::Eq, zero, a)?, g.compare(relation, origin, b)?];
-    g.emit(Op::Binary(Binary::And), &both)
 }
 
 /// The mean of the tangents of the elements that attain `y`. If `y` is NaN, those are the NaNs.

@@ -58,9 +58,8 @@ pub(super) struct Joint {
 /// after them are sliced.
 fn carries(control: &Control, node: &Node) -> Range<usize> {
     let operands = node.operands.len();
-    match *control {
-        Control::Scan { fixed, carries, .. } => fixed..fixed + carries,
-        Control::While { .. } => operands - node.results().len()..operands,
+    match control {
+        Control::Scan { .. } | Control::While { .. } => control.carries(operands),
         _ => operands..operands,
     }
 }

@@ -8,9 +8,7 @@ use super::chosen;
 use super::extract::Excerpt;
 use super::jacobian::{dense, element_count, push_forward, unit_vectors};
 use super::memo::Memo;
-use crate::{
-    Axes, Binary, Builder, Dim, Error, Graph, Node, Op, Reduction, Result, Unary, Value, batch,
-};
+use crate::{Axes, Binary, Builder, Dim, Error, Graph, Node, Op, Reduction, Result, Value, batch};
 
 /// `(inputs..) -> (outputs.., a dense Laplacian per output)`, in all the elements of the wrt
 /// inputs, which are real.
@@ -117,21 +115,7 @@ fn linear_in(graph: &Graph, node: &Node, varies: &[bool]) -> Option<Vec<usize>> 
         }
         Op::Binary(Binary::Div) => vec![0],
         Op::Recurrence { .. } => vec![1],
-        Op::Binary(Binary::Add | Binary::Sub)
-        | Op::Unary(Unary::Neg | Unary::Real | Unary::Imag | Unary::Conj)
-        | Op::Complex
-        | Op::Select
-        | Op::Cast(_)
-        | Op::Broadcast { .. }
-        | Op::Reshape(_)
-        | Op::Permute(_)
-        | Op::Slice { .. }
-        | Op::Pad { .. }
-        | Op::Concat(_)
-        | Op::Reduce(Reduction::Sum, _)
-        | Op::Fourier(..)
-        | Op::Gather { .. }
-        | Op::Scatter { .. } => (0..x.len()).filter(is_float).collect(),
+        _ if node.op.is_linear() => (0..x.len()).filter(is_float).collect(),
         _ => return None,
     };
     let is_dense_float = |value: Value| {

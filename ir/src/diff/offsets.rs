@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::{Binary, Control, Graph, Op, Reduction, Scalar, Unary};
+use crate::{Binary, Control, Graph, Op, Scalar};
 
 /// How a value depends on the tangents.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -108,29 +108,17 @@ impl Analysis {
 
 /// The term of the result of an op without regions, given those of its operands.
 fn primitive(op: &Op, x: &[Term]) -> Term {
-    use Op::{Broadcast, Cast, Complex, Concat, Gather, Pad, Permute, Reshape, Scatter, Slice};
     match op {
         Op::Const(value) if *value == Scalar::of(value.dtype(), 0.0) => Term::Zero,
         Op::Binary(Binary::Mul) | Op::Matmul | Op::Conv(_) => x[0].times(x[1]),
         Op::Fma => x[0].times(x[1]).plus(x[2]),
         Op::Binary(Binary::Div) => x[0].times(x[1].max(Term::Fixed)),
         Op::Recurrence { .. } => x[1].times(x[0].max(Term::Fixed)),
-        Op::Select => x[1].plus(x[2]),
-        Scatter { .. } => x[0].plus(x[2]),
-        Op::Binary(Binary::Add | Binary::Sub) | Complex | Concat(_) => {
-            x.iter().copied().fold(Term::Zero, Term::plus)
+        Op::Sparse(_) => x[0],
+        _ if op.is_linear() => {
+            let terms = x.iter().enumerate().filter(|&(i, _)| Some(i) != op.steering_operand());
+            terms.fold(Term::Zero, |sum, (_, &term)| sum.plus(term))
         }
-        Op::Unary(Unary::Neg | Unary::Conj | Unary::Real | Unary::Imag)
-        | Op::Reduce(Reduction::Sum, _)
-        | Op::Fourier(..)
-        | Op::Sparse(_)
-        | Cast(_)
-        | Broadcast { .. }
-        | Reshape(_)
-        | Permute(_)
-        | Slice { .. }
-        | Pad { .. }
-        | Gather { .. } => x[0],
         _ => x.iter().copied().fold(Term::Fixed, Ord::max),
     }
 }

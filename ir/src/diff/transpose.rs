@@ -119,13 +119,12 @@ impl Transposer<'_> {
             Op::Binary(Binary::Mul) | Op::Matmul | Op::Conv(_) | Op::Fma => {
                 any(&x[..1]) && any(&x[1..2])
             }
-            Op::Select | Op::Recurrence { .. } => any(&x[..1]),
-            Op::Binary(Binary::Div) | Op::Slice { .. } | Op::Pad { .. } => any(&x[1..]),
-            Op::Gather { .. } | Op::Scatter { .. } => any(&x[1..2]),
+            Op::Recurrence { .. } => any(&x[..1]),
+            Op::Binary(Binary::Div) => any(&x[1..]),
             Op::Sparse(ref op) => *op != Sparse::Restrict && any(&x[1..]),
             Op::Linalg(op) => !op.is_solve() || any(&x[..x.len() - 1]),
             Op::Cast(to) => !to.is_differentiable(),
-            _ => false,
+            ref op => op.steering_operand().is_some_and(|i| any(&x[i..=i])),
         }
     }
 
@@ -154,6 +153,7 @@ impl Transposer<'_> {
                 self.give(x[0], |g| g.emit(back.into(), &[c]))
             }
             Op::Unary(Unary::Neg) => self.give(x[0], |g| Ok(g.neg(c))),
+            Op::Detach => self.give(x[0], |g| g.emit(Op::Detach, &[c])),
             Op::Unary(Unary::Conj) => self.give(x[0], |g| g.conj(c)),
             Op::Unary(part @ (Unary::Real | Unary::Imag)) => self.give_within(x[0], c, |g| {
                 let zero = g.number(0.0, c);
@@ -229,7 +229,6 @@ impl Transposer<'_> {
             | Op::Binary(_)
             | Op::Compare(_)
             | Op::Threefry(_)
-            | Op::Detach
             | Op::Reduce(..)
             | Op::Sort
             | Op::Argsort { .. }

@@ -75,7 +75,7 @@ fn zeros_of(
             unless_above(Zeros::None, x[0]).and(unless_above(Zeros::Guarded, x[1]))
         }
         Op::Unary(Unary::Log) => unless_above(Zeros::Guarded, x[0]),
-        Op::Unary(op) if !has_no_pole(op) => unless_above(Zeros::None, x[0]),
+        Op::Unary(op) if !op.has_finite_slope() => unless_above(Zeros::None, x[0]),
         Op::Broadcast { .. } | Op::Reshape(_) | Op::Permute(_) | Op::Slice { .. } => Some(given),
         Op::Concat(_) | Op::Reduce(..) | Op::Matmul => Some(given),
         // Loops and custom rules may differ between the modes, and lookups have sparse gradients.
@@ -92,13 +92,6 @@ fn is_guard(graph: &Graph, x: &[Value]) -> bool {
     };
     let both = graph.producer(x[0]).filter(|node| node.op == Op::Binary(Binary::And));
     is(x[1], 1.0) && both.map_or(&x[..1], |node| &node.operands).iter().any(|&c| finds_zero(c))
-}
-
-/// Whether a function's slope is finite all along the real line.
-fn has_no_pole(op: Unary) -> bool {
-    use Unary::*;
-    matches!(op, Neg | Abs | Exp | Exp2 | Expm1 | Erf | Erfc)
-        || matches!(op, Sin | Cos | Tan | Atan | Sinh | Cosh | Tanh | Asinh)
 }
 
 /// Whether a value is real and dense.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{at, combine, indices, widen};
-use crate::evaluate::binary;
+use crate::elementwise::binary;
 use crate::{Binary, Entries, Error, Reduction, Result, Scalar, Tensor};
 
 pub(super) fn run(op: &Entries, args: &[&Tensor]) -> Result<Tensor> {

@@ -6,7 +6,7 @@ use super::clock::{Clock, control, regions};
 use super::{MADE, SUPPLIED, TAKEN};
 use crate::{
     Axes, Binary, Builder, Compare, Control, DType, Dim, Entries, Graph, Node, Op, Reduction,
-    Result, ScatterMode, Shape, Type, Value,
+    Result, Shape, Type, Value,
 };
 
 /// A value, and its shadow if its dtype has NaNs.
@@ -180,16 +180,7 @@ impl Pass {
     fn inherited(&mut self, op: &Op, x: &[Pair], shape: &Shape) -> Result<Value> {
         let shadows = x.iter().filter_map(|&(_, shadow)| shadow);
         let parts: Vec<_> = match op {
-            Op::Select
-            | Op::Broadcast { .. }
-            | Op::Reshape(_)
-            | Op::Permute(_)
-            | Op::Slice { .. }
-            | Op::Pad { .. }
-            | Op::Concat(_)
-            | Op::Gather { .. }
-            | Op::Scatter { mode: ScatterMode::Set, .. }
-            | Op::Entries(Entries::Require(_)) => {
+            _ if op.only_moves() || matches!(op, Op::Entries(Entries::Require(_))) => {
                 let operands: Vec<_> = x.iter().map(|&(x, shadow)| shadow.unwrap_or(x)).collect();
                 self.b.try_apply(op.clone(), &operands)?.to_vec()
             }

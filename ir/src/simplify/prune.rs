@@ -13,7 +13,7 @@ use crate::{Builder, Control, Graph, Node, Op, Value, Values};
 pub(super) fn prune(graph: &Graph) -> Graph {
     let mut needs = Needs::new(graph);
     // Other nodes may need the names that these define.
-    let defines = |node: &&Node| matches!(&node.op, Op::Entries(op) if op.defines().is_some());
+    let defines = |node: &&Node| node.op.defines().is_some();
     let definitions = graph.nodes().iter().filter(defines).map(Node::result);
     let effects = graph.nodes().iter().filter(|node| node.op.communicates());
     let roots = definitions.chain(effects.flat_map(Node::results));

@@ -1,6 +1,202 @@
-//! The definition of each elementwise primitive, on one element.
+//! The elementwise functions: their names, their dtypes, and the value of each on one element.
 
-use crate::{Binary, Compare, DType, Kind, Op, Scalar, Unary, complex, special};
+use crate::{DType, Kind, Op, Scalar, complex, named_enum, special};
+
+named_enum! {
+    /// An elementwise function of one operand.
+    pub enum Unary {
+        /// `-x`. Integers wrap.
+        Neg = "neg",
+        /// `|x|`, which is real. Integers wrap.
+        Abs = "abs",
+        /// The real part of a complex number.
+        Real = "real",
+        /// The imaginary part of a complex number.
+        Imag = "imag",
+        /// The conjugate of a complex number.
+        Conj = "conj",
+        /// The logical or bitwise complement.
+        Not = "not",
+        /// The square root, correctly rounded.
+        Sqrt = "sqrt",
+        /// `e` to the power `x`.
+        Exp = "exp",
+        /// The natural logarithm.
+        Log = "log",
+        /// The sine.
+        Sin = "sin",
+        /// The cosine.
+        Cos = "cos",
+        /// The hyperbolic tangent.
+        Tanh = "tanh",
+        /// `x` rounded down.
+        Floor = "floor",
+        /// `x` rounded towards zero.
+        Trunc = "trunc",
+        /// The nearest whole number, or the even one of two.
+        Rint = "rint",
+        /// `exp(x) - 1`, without cancellation.
+        Expm1 = "expm1",
+        /// `log(1 + x)`, without rounding the sum.
+        Log1p = "log1p",
+        /// 2 to the power `x`.
+        Exp2 = "exp2",
+        /// The logarithm to base 2.
+        Log2 = "log2",
+        /// The logarithm to base 10.
+        Log10 = "log10",
+        /// The tangent.
+        Tan = "tan",
+        /// The inverse sine.
+        Asin = "asin",
+        /// The inverse cosine.
+        Acos = "acos",
+        /// The inverse tangent.
+        Atan = "atan",
+        /// The hyperbolic sine.
+        Sinh = "sinh",
+        /// The hyperbolic cosine.
+        Cosh = "cosh",
+        /// The inverse hyperbolic sine.
+        Asinh = "asinh",
+        /// The inverse hyperbolic cosine.
+        Acosh = "acosh",
+        /// The inverse hyperbolic tangent.
+        Atanh = "atanh",
+        /// The real cube root.
+        Cbrt = "cbrt",
+        /// The error function.
+        Erf = "erf",
+        /// `1 - erf(x)`, without cancellation.
+        Erfc = "erfc",
+        /// The inverse of the error function.
+        Erfinv = "erfinv",
+        /// The logarithm of the gamma function's magnitude.
+        Lgamma = "lgamma",
+        /// The derivative of [`Self::Lgamma`]. It is ∓∞ at ±0, and NaN at the other poles.
+        Digamma = "digamma",
+    }
+}
+
+named_enum! {
+    /// An elementwise function of two operands. Integer results wrap.
+    pub enum Binary {
+        /// `a + b`.
+        Add = "add",
+        /// `a - b`.
+        Sub = "sub",
+        /// `a * b`.
+        Mul = "mul",
+        /// `a / b`, on floats.
+        Div = "div",
+        /// NumPy's `a // b`. An integer divided by zero gives zero.
+        FloorDiv = "floor_div",
+        /// NumPy's `a % b`, which has the sign of `b`. An integer modulo zero gives zero.
+        Mod = "mod",
+        /// C's `pow` on floats. On integers a negative exponent gives the truncated quotient,
+        /// and zero for a base of zero.
+        Pow = "pow",
+        /// The angle of the point `(b, a)`, as in C.
+        Atan2 = "atan2",
+        /// `sqrt(a² + b²)`, without overflow or underflow on the way.
+        Hypot = "hypot",
+        /// The magnitude of `a` with the sign bit of `b`.
+        CopySign = "copysign",
+        /// Hurwitz's zeta function: the sum of `(b + k)^-a` over `k = 0, 1, ...`. It is NaN unless
+        /// `a` is whole and in `2..65536`, and has no derivative in `a`.
+        ///
+        /// Every derivative of [`Unary::Digamma`] is a multiple of it.
+        Zeta = "zeta",
+        /// `a` if it is NaN or greater than `b`, else `b`.
+        Max = "max",
+        /// `a` if it is NaN or less than `b`, else `b`.
+        Min = "min",
+        /// Logical or bitwise and.
+        And = "and",
+        /// Logical or bitwise or.
+        Or = "or",
+        /// Logical or bitwise exclusive or.
+        Xor = "xor",
+        /// `a << b` on integers. An amount that is negative or past the width gives zero.
+        Shl = "shl",
+        /// `a >> b` on integers, which rounds down. An amount that is negative or past the width
+        /// leaves only the sign.
+        Shr = "shr",
+    }
+}
+
+named_enum! {
+    /// An elementwise comparison. With a NaN operand only `Ne` holds.
+    pub enum Compare {
+        /// `a == b`.
+        Eq = "eq",
+        /// `a != b`.
+        Ne = "ne",
+        /// `a < b`.
+        Lt = "lt",
+        /// `a <= b`.
+        Le = "le",
+    }
+}
+
+impl Unary {
+    /// Whether the function is defined on this dtype.
+    pub fn accepts(self, dtype: DType) -> bool {
+        match self {
+            _ if dtype.is_complex() => self.takes_complex(),
+            Self::Real | Self::Imag | Self::Conj => false,
+            Self::Neg | Self::Abs => dtype.kind() != Kind::Bool,
+            Self::Not => dtype.kind() <= Kind::Int,
+            _ => dtype.kind() == Kind::Float,
+        }
+    }
+
+    /// The dtype of the result for an operand of this dtype.
+    pub fn result(self, dtype: DType) -> DType {
+        if matches!(self, Self::Abs | Self::Real | Self::Imag) { dtype.real() } else { dtype }
+    }
+
+    /// Whether every back end gives the interpreter's bits. The rest are within a few ULP of it.
+    pub fn is_exact(self) -> bool {
+        use Unary::*;
+        matches!(self, Neg | Abs | Not | Sqrt | Floor | Trunc | Rint | Real | Imag | Conj)
+    }
+
+    /// Whether the slope is known to be finite all along the real line.
+    pub(crate) fn has_finite_slope(self) -> bool {
+        use Unary::*;
+        matches!(self, Neg | Abs | Exp | Exp2 | Expm1 | Erf | Erfc)
+            || matches!(self, Sin | Cos | Tan | Atan | Sinh | Cosh | Tanh | Asinh)
+    }
+}
+
+impl Binary {
+    /// Whether the function is defined on this dtype.
+    pub fn accepts(self, dtype: DType) -> bool {
+        match self {
+            _ if dtype.is_complex() => self.takes_complex(),
+            Self::Add | Self::Sub | Self::Mul | Self::FloorDiv | Self::Mod | Self::Pow => {
+                dtype.kind() != Kind::Bool
+            }
+            Self::Max | Self::Min => true,
+            Self::And | Self::Or | Self::Xor => dtype.kind() <= Kind::Int,
+            Self::Shl | Self::Shr => dtype.kind() == Kind::Int,
+            Self::Div | Self::Atan2 | Self::Hypot | Self::CopySign | Self::Zeta => {
+                dtype.kind() == Kind::Float
+            }
+        }
+    }
+
+    /// Whether every back end gives the interpreter's bits on this dtype.
+    pub fn is_exact(self, dtype: DType) -> bool {
+        use Binary::*;
+        match self {
+            Add | Sub | Mul | Div | FloorDiv | Mod | CopySign | Max | Min => true,
+            And | Or | Xor | Shl | Shr => true,
+            Pow | Atan2 | Hypot | Zeta => dtype.kind() == Kind::Int,
+        }
+    }
+}
 
 /// Returns one element of an elementwise op's result, given the operands' elements.
 ///
