@@ -3,29 +3,35 @@
 use std::sync::Arc;
 
 use super::{Batcher, Lanes};
-use crate::{Axes, Control, DType, Graph, Node, Op, Reduction, Result, Shape, Type, Unary, Value};
+use crate::{
+    Axes, Binary, Control, DType, Graph, Node, Op, Reduction, Result, Shape, Unary, Value,
+};
 
 impl Batcher<'_> {
     /// The results of an op of which some operand is mapped.
     pub(super) fn control(&mut self, node: &Node, op: &Control, x: &[Lanes]) -> Result<Vec<Lanes>> {
         let mut inputs = flags(x);
         let outputs = self.known.flow.through_node(node, &inputs);
+        // A while loop has no reverse mode, and a custom rule is the user's, so neither needs these.
+        let counted = Vec::from_iter(self.counted);
+        let takes_counted = !counted.is_empty();
         let results = match op {
             &Control::Scan { ref body, fixed, carries, ref len, reverse } => {
                 inputs[fixed..][..carries].copy_from_slice(&outputs[..carries]);
-                let body = self.region(body, &inputs, &outputs)?;
+                let body = self.region(body, [&inputs, &outputs], takes_counted)?;
                 let mut operands = self.values(x, &inputs)?;
                 self.swap_steps_and_lanes(&mut operands, &inputs, fixed + carries);
+                let fixed = counted.len() + fixed;
                 let scan = Control::Scan { body, fixed, carries, len: len.clone(), reverse };
-                let mut results = self.run(scan, &operands)?;
+                let mut results = self.run(scan, &[counted, operands].concat())?;
                 self.swap_steps_and_lanes(&mut results, &outputs, carries);
                 results
             }
             Control::While { test, body } => {
                 inputs[x.len() - outputs.len()..].copy_from_slice(&outputs);
                 let verdict = self.known.flow.through_region(test, &inputs);
-                let test = self.region(test, &inputs, &verdict)?;
-                let body = self.region(body, &inputs, &outputs)?;
+                let test = self.region(test, [&inputs, &verdict], false)?;
+                let body = self.region(body, [&inputs, &outputs], false)?;
                 let operands = self.values(x, &inputs)?;
                 if verdict[0] {
                     self.while_any(&test, &body, &lanes(&operands, &inputs))?
@@ -34,20 +40,22 @@ impl Batcher<'_> {
                 }
             }
             Control::Cond([yes, no]) => {
-                let yes = self.region(yes, &inputs[1..], &outputs)?;
-                let no = self.region(no, &inputs[1..], &outputs)?;
+                let (flags, takes_counted) = ([&inputs[1..], &outputs], takes_counted || inputs[0]);
+                let yes = self.region(yes, flags, takes_counted)?;
+                let no = self.region(no, flags, takes_counted)?;
                 if inputs[0] {
                     self.both_branches(x[0].value, [&yes, &no], &x[1..])?
                 } else {
-                    self.run(Control::Cond([yes, no]), &values(x))?
+                    let operands = [vec![x[0].value], counted, values(&x[1..])].concat();
+                    self.run(Control::Cond([yes, no]), &operands)?
                 }
             }
             Control::Checkpoint(body) => {
-                let body = self.region(body, &inputs, &outputs)?;
-                self.run(Control::Checkpoint(body), &values(x))?
+                let body = self.region(body, [&inputs, &outputs], takes_counted)?;
+                self.run(Control::Checkpoint(body), &[counted, values(x)].concat())?
             }
             &Control::Custom { ref body, ref rule, reverse } => {
-                let body = self.region(body, &inputs, &outputs)?;
+                let body = self.region(body, [&inputs, &outputs], false)?;
                 let rule = self.custom_rule(rule, reverse, &inputs, &outputs)?;
                 self.run(Control::Custom { body, rule, reverse }, &values(x))?
             }
@@ -110,6 +118,10 @@ impl Batcher<'_> {
 
     /// The results of a batched branch in the active lanes. It does not run if there are none.
     fn if_any(&mut self, active: Value, branch: &Graph, x: &[Lanes]) -> Result<Vec<Value>> {
+        let counted =
+            self.counted.map_or(active, |outer| self.b.binary(Binary::And, outer, active));
+        // As a shared operand, the flags reach the branch as they are.
+        let x = &[&[Lanes::shared(counted)], x].concat();
         let mut g = self.nested();
         let (inputs, mask) = g.masked_inputs(branch)?;
         let results = g.inline_for(mask, branch, &lanes(&inputs, &flags(x)))?;
@@ -127,8 +139,7 @@ impl Batcher<'_> {
 
     /// Adds the inputs of a batched region, and then one that flags the active lanes.
     fn masked_inputs(&mut self, region: &Graph) -> Result<(Vec<Value>, Value)> {
-        let mask = Type::new(DType::Bool, self.stacked(&[])?);
-        Ok((self.b.inputs_like(region), self.b.input(mask)))
+        Ok((self.b.inputs_like(region), self.mask_input()?))
     }
 
     /// Copies in a batched region whose results matter only in the active lanes, of which there is
@@ -153,7 +164,7 @@ impl Batcher<'_> {
     }
 
     /// The active lanes of `a`, and the others of `b`.
-    fn choose(&mut self, active: Value, a: Value, b: Value) -> Result<Value> {
+    pub(super) fn choose(&mut self, active: Value, a: Value, b: Value) -> Result<Value> {
         Ok(self.select(Lanes::mapped(active), Lanes::mapped(a), Lanes::mapped(b))?.value)
     }
 
@@ -167,9 +178,10 @@ impl Batcher<'_> {
     ) -> Result<Arc<Graph>> {
         if !reverse {
             let varied = rule.inputs().len() - x.len() - y.len();
-            return self.region(rule, &[x, y, &x[..varied]].concat(), y);
+            return self.region(rule, [&[x, y, &x[..varied]].concat(), y], false);
         }
-        let rule = self.region(rule, &[x, y, y].concat(), &vec![true; rule.outputs().len()])?;
+        let all = vec![true; rule.outputs().len()];
+        let rule = self.region(rule, [&[x, y, y].concat(), &all], false)?;
         let mut g = self.nested();
         let inputs = g.b.inputs_like(&rule);
         let mut cotangents = g.b.inline(&rule, &inputs)?;

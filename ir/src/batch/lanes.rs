@@ -25,7 +25,20 @@ impl Batcher<'_> {
             return Ok(x.value);
         }
         let shape = self.stacked(&self.shape(x))?;
-        self.emit(Op::Broadcast { shape, axes: Axes::one(0) }, &[x.value])
+        let all = self.emit(Op::Broadcast { shape, axes: Axes::one(0) }, &[x.value])?;
+        if self.b.constant(all).is_some() { Ok(all) } else { self.guarded(all) }
+    }
+
+    /// A mapped value, with no derivative in the lanes that do not count. Their cotangents are
+    /// zeros, which an infinite slope makes NaN, and a shared array would get the sum of all.
+    ///
+    /// Both sides of the select are equal, so it costs a forward pass nothing.
+    pub(super) fn guarded(&mut self, x: Value) -> Result<Value> {
+        let Some(counted) = self.counted.filter(|_| self.b.ty(x).dtype.is_differentiable()) else {
+            return Ok(x);
+        };
+        let detached = self.emit(Op::Detach, &[x])?;
+        self.choose(counted, x, detached)
     }
 
     /// The values, of which those that are flagged are [spread](Self::spread).

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use crate::diff::DataFlow;
-use crate::{Builder, Dim, Error, Graph, Op, Result, Shape, Type, Value};
+use crate::{Builder, DType, Dim, Error, Graph, Op, Result, Shape, Type, Value};
 
 /// The graph that runs `graph` in each of `size` lanes. The `mapped` inputs and all outputs get a
 /// first axis of that length, and are dense.
@@ -57,7 +57,7 @@ impl Lanes {
 #[derive(Default)]
 struct Known {
     flow: DataFlow,
-    regions: FxHashMap<(*const Graph, Vec<bool>), Arc<Graph>>,
+    regions: FxHashMap<(*const Graph, Vec<bool>, bool), Arc<Graph>>,
 }
 
 /// Builds one batched graph.
@@ -65,11 +65,13 @@ struct Batcher<'a> {
     b: Builder,
     size: &'a Dim,
     known: &'a mut Known,
+    /// Inside a branch that not all lanes take: a flag for each, which holds if its results count.
+    counted: Option<Value>,
 }
 
 impl<'a> Batcher<'a> {
     fn new(size: &'a Dim, known: &'a mut Known) -> Self {
-        Self { b: Builder::default(), size, known }
+        Self { b: Builder::default(), size, known, counted: None }
     }
 
     /// A builder for a region of the node in hand.
@@ -94,15 +96,29 @@ impl<'a> Batcher<'a> {
         Ok(self.b.finish(results).without_dead_nodes())
     }
 
-    /// Like [`Self::function`], but once for each region and set of flags.
-    fn region(&mut self, graph: &Graph, inputs: &[bool], outputs: &[bool]) -> Result<Arc<Graph>> {
-        let key = (std::ptr::from_ref(graph), [inputs, outputs].concat());
+    /// Like [`Self::function`], but once for each region and set of flags. If it `takes_counted`,
+    /// it has a further input before the others, which flags the lanes that count.
+    fn region(
+        &mut self,
+        graph: &Graph,
+        [inputs, outputs]: [&[bool]; 2],
+        takes_counted: bool,
+    ) -> Result<Arc<Graph>> {
+        let key = (std::ptr::from_ref(graph), [inputs, outputs].concat(), takes_counted);
         if let Some(region) = self.known.regions.get(&key) {
             return Ok(region.clone());
         }
-        let region = Arc::new(self.nested().function(graph, inputs, outputs)?);
+        let mut g = self.nested();
+        g.counted = takes_counted.then(|| g.mask_input()).transpose()?;
+        let region = Arc::new(g.function(graph, inputs, outputs)?);
         self.known.regions.insert(key, region.clone());
         Ok(region)
+    }
+
+    /// Adds an input that has a flag for each lane.
+    fn mask_input(&mut self) -> Result<Value> {
+        let mask = Type::new(DType::Bool, self.stacked(&[])?);
+        Ok(self.b.input(mask))
     }
 
     /// Copies `graph` in, batched, and returns its outputs.

@@ -13,8 +13,12 @@ impl Batcher<'_> {
             let operands: Values = x.iter().map(|x| x.value).collect();
             return self.emit(op, &operands).map(Lanes::shared);
         }
+        // Such a rule may read a shared operand where it is, without a guard.
+        let reads_shared = x.iter().any(|&x| !x.mapped && self.dtype(x).is_differentiable())
+            && !op.is_elementwise();
         let result = self.rule(op, x)?;
-        self.fall_back(result).map(Lanes::mapped)
+        let result = self.fall_back(result)?;
+        if reads_shared { self.guarded(result) } else { Ok(result) }.map(Lanes::mapped)
     }
 
     fn rule(&mut self, op: Op, x: &[Lanes]) -> Result<Value> {

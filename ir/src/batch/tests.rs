@@ -225,6 +225,50 @@ fn a_lane_gets_no_nan_from_the_branch_that_it_does_not_take() {
 }
 
 #[test]
+fn a_shared_array_keeps_an_infinite_gradient_from_a_branch() {
+    let inputs = "x = input f64[1,1]\n w = input f64[1,1]\n t = input bool[]\n";
+    let other = format!("{{\n{inputs} return x\n}}");
+    for product in ["mul", "matmul"] {
+        let root = format!("{{\n{inputs} p = {product} x w\n y = sqrt p\n return y\n}}");
+        let owned = |op: &str, rest: &str| {
+            format!("{{\n{inputs} y = {op} x w t {root} {rest}\n return y\n}}")
+        };
+        let each_step = format!(
+            "{{\n{inputs} ys = scan x w t {root} fixed=3 carries=0 len=1 reverse=false
+             y = reshape ys [1,1]\n return y\n}}"
+        );
+        for branch in [owned("checkpoint", ""), owned("cond t", &other), each_step, root] {
+            let text =
+                format!("c = input bool[]\n{inputs} y = cond c x w t {branch} {other}\n return y");
+            let (x, w) = (Tensor::new(&[2, 1, 1], &[4.0, 9.0]), Tensor::new(&[1, 1], &[0.0]));
+            for t in [Tensor::new(&[], &[true]), list(&[true, true])] {
+                let all = batched(&text, 2, &[true, true, false, t.sizes() == [2]]);
+                let reverse = vjp(&all, &[false, false, true, false], &[true]).unwrap();
+                let given = [list(&[true, false]), x.clone(), w.clone(), t, x.clone()];
+                let slope = interpret(&reverse, &given).unwrap().remove(1);
+                assert_eq!(slope, Tensor::new(&[1, 1], &[f64::INFINITY]), "{text}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_branch_on_tangents_in_a_mapped_rule_is_transposed() {
+    let branch = |op| format!("{{\n d = input f64[]\n y = {op}\n return y\n}}");
+    let text = format!(
+        "x = input f64[]\n y = custom x {{\n x = input f64[]\n return x\n}} {{
+           x = input f64[]\n y = input f64[]\n d = input f64[]\n z = const 0.0:f64\n c = lt x z
+           dy = cond c d {} {}\n return dy
+         }} reverse=false\n return y",
+        branch("neg d"),
+        branch("add d d")
+    );
+    let reverse = vjp(&batched(&text, 2, &[true]), &[true], &[true]).unwrap();
+    let slopes = interpret(&reverse, &[list(&[-1.0, 1.0]), list(&[3.0, 5.0])]).unwrap();
+    assert_eq!(slopes[1], list(&[-3.0, 10.0]));
+}
+
+#[test]
 fn bad_requests_are_errors() {
     let full = format!("x = input f32[{}]\n return x", ["1"; 64].join(","));
     let graph: Graph = full.parse().unwrap();
