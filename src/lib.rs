@@ -129,4 +129,7 @@ mod manual {
 
     #[doc = include_str!("../docs/import.md")]
     struct Import;
+
+    #[doc = include_str!("../docs/extending.md")]
+    struct Extending;
 }
