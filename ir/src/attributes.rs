@@ -8,17 +8,6 @@ use crate::{
     Storage, Unary,
 };
 
-/// How deep control nodes may nest, and any regions in text or JSON that is read.
-pub const MAX_NESTING: usize = 32;
-
-/// Says so if a region this deep is over the limit.
-pub(crate) fn check_nesting(depth: usize) -> Result<(), String> {
-    if depth > MAX_NESTING {
-        return Err(format!("regions nest deeper than the limit of {MAX_NESTING}"));
-    }
-    Ok(())
-}
-
 /// Every attribute that some op has.
 #[derive(Default, PartialEq)]
 pub(crate) struct Attributes {

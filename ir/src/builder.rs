@@ -7,9 +7,10 @@ use std::ops::Deref;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::{SmallVec, smallvec};
 
+use crate::limits::{MAX_CALL_DEPTH, check_weight, weight_of};
 use crate::{
-    Axes, Binary, Constraint, Graph, Node, NodeId, Op, Origin, Result, Scalar, Shape, Sparse,
-    Storage, Type, Value, Values, infer,
+    Axes, Binary, Constraint, Error, Graph, Node, NodeId, Op, Origin, Result, Scalar, Shape,
+    Sparse, Storage, Type, Value, Values, infer,
 };
 
 /// A graph under construction. It infers each node's types, and never holds one node twice,
@@ -53,24 +54,23 @@ impl Builder {
         self.known.contains_key(&(op.clone(), operands.into()))
     }
 
-    /// Adds a node and returns its results, or says why the operands do not fit.
+    /// Adds a node and returns its results, or says why the operands do not fit, or that the graph
+    /// would pass [`MAX_NODES`](crate::MAX_NODES).
     pub fn try_apply(&mut self, op: Op, operands: &[Value]) -> Result<Values> {
-        let key = (op, Values::from(operands));
-        if let Some(node) = self.known.get(&key) {
-            return Ok(self.graph.nodes[node.index()].results().collect());
-        }
-        let mut open = Vec::new();
-        let types = {
-            let types: SmallVec<[_; 4]> = operands.iter().map(|&v| self.graph.ty(v)).collect();
-            infer(&key.0, &types, &mut open).map_err(|error| error.at(self.origin))?
-        };
-        self.constraints.extend(open);
+        self.add(op, operands, true)
+    }
 
-        let (op, operands) = key.clone();
-        if !op.communicates() {
-            self.known.insert(key, NodeId(self.graph.nodes.len() as u32));
+    /// Adds a node for a pass, whose operands fit by construction. A pass grows a graph only by a
+    /// small factor, so the limit on nodes does not stop it.
+    ///
+    /// # Panics
+    /// If the operands do not fit.
+    #[track_caller]
+    pub(crate) fn apply_all(&mut self, op: Op, operands: &[Value]) -> Values {
+        match self.add(op, operands, false) {
+            Ok(results) => results,
+            Err(error) => panic!("a pass built an ill-typed node: {error}"),
         }
-        Ok(self.push(op, operands, types))
     }
 
     /// Adds a node with one result, for passes, whose operands fit by construction.
@@ -79,10 +79,35 @@ impl Builder {
     /// If the operands do not fit.
     #[track_caller]
     pub fn apply(&mut self, op: Op, operands: &[Value]) -> Value {
-        match self.try_apply(op, operands) {
-            Ok(results) => results[0],
-            Err(error) => panic!("a pass built an ill-typed node: {error}"),
+        self.apply_all(op, operands)[0]
+    }
+
+    fn add(&mut self, op: Op, operands: &[Value], is_limited: bool) -> Result<Values> {
+        let key = (op, Values::from(operands));
+        if let Some(node) = self.known.get(&key) {
+            return Ok(self.graph.nodes[node.index()].results().collect());
         }
+        let (op, mut open) = (&key.0, Vec::new());
+        let given: SmallVec<[_; 4]> = operands.iter().map(|&v| self.graph.ty(v)).collect();
+        let types = infer(op, &given, &mut open).map_err(|error| error.at(self.origin))?;
+        let weight = weight_of(op, &given, &types);
+        drop(given);
+        if is_limited {
+            check_weight(self.weight + weight)
+                .map_err(|cause| Error::new(op.name(), cause).at(self.origin))?;
+        }
+        self.constraints.extend(open);
+        if let Op::Call(region) = op
+            && region.depth >= MAX_CALL_DEPTH
+        {
+            return self.inline(region, operands).map(Values::from);
+        }
+
+        let (op, operands) = key.clone();
+        if !op.communicates() {
+            self.known.insert(key, NodeId(self.graph.nodes.len() as u32));
+        }
+        Ok(self.push(op, operands, types, weight))
     }
 
     /// Adds a node of another graph again, under other names or numbers for its lengths. Those may
@@ -180,7 +205,13 @@ impl Builder {
         graph
     }
 
-    fn push(&mut self, op: Op, operands: Values, types: impl IntoIterator<Item = Type>) -> Values {
+    fn push(
+        &mut self,
+        op: Op,
+        operands: Values,
+        types: impl IntoIterator<Item = Type>,
+        weight: usize,
+    ) -> Values {
         let (id, first) = (NodeId(self.graph.nodes.len() as u32), self.value_count() as u32);
         let results = types.into_iter().map(|ty| self.define(ty, Some(id))).collect();
         let range = first..self.value_count() as u32;
@@ -188,7 +219,9 @@ impl Builder {
         for region in op.regions() {
             let depth = region.control_depth + usize::from(matches!(op, Op::Control(_)));
             self.graph.control_depth = self.graph.control_depth.max(depth);
+            self.graph.depth = self.graph.depth.max(region.depth + 1);
         }
+        self.graph.weight += weight;
         self.graph.communicates |= op.communicates();
         self.graph.nodes.push(Node { op, operands, origin: self.origin, results: range });
         results
@@ -216,7 +249,7 @@ impl Graph {
         let mut builder = Builder::default();
         let inputs = builder.inputs_like(self);
         let mut rule = |b: &mut Builder, node: &Node, x: &[Value]| match node.op {
-            Op::Control(_) => b.try_apply(node.op.clone(), x),
+            Op::Control(_) => Ok(b.apply_all(node.op.clone(), x)),
             _ => Ok(smallvec![rule(b, node, x)]),
         };
         let outputs = builder.splice(self, &inputs, &mut rule).expect("the rule cannot fail");
@@ -259,8 +292,11 @@ impl Graph {
         for node in live {
             builder.origin = node.origin;
             let operands = node.operands.iter().map(|old| map[old.index()]).collect();
-            let types = node.results().map(|old| self.ty(old).clone());
-            for (old, new) in node.results().zip(builder.push(node.op.clone(), operands, types)) {
+            let given: SmallVec<[_; 4]> = node.operands.iter().map(|&old| self.ty(old)).collect();
+            let types: SmallVec<[_; 1]> = node.results().map(|old| self.ty(old).clone()).collect();
+            let weight = weight_of(&node.op, &given, &types);
+            let results = builder.push(node.op.clone(), operands, types, weight);
+            for (old, new) in node.results().zip(results) {
                 map[old.index()] = new;
             }
         }

@@ -72,6 +72,10 @@ pub struct Graph {
     pub(crate) users: Users,
     /// How deep the regions of control nodes nest in it.
     pub(crate) control_depth: usize,
+    /// How deep regions of any kind nest in it.
+    pub(crate) depth: usize,
+    /// What its nodes count towards [`MAX_NODES`](crate::MAX_NODES).
+    pub(crate) weight: usize,
     /// See [`Self::communicates`].
     pub(crate) communicates: bool,
     /// A hash of the rest, so that hashing a call does not walk its region.

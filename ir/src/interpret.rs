@@ -11,13 +11,16 @@ use rustc_hash::FxHashMap;
 use crate::elementwise::binary;
 use crate::{
     Axes, Binary, DType, Dim, Entries, Error, Graph, Kind, Op, Reduction, Result, Scalar,
-    ScatterMode, Sizes, Tensor, Type, evaluate, lower_sparse, order,
+    ScatterMode, Shape, Sizes, Tensor, Type, evaluate, lower_sparse, order,
 };
+
+/// The most elements that the interpreter computes of one value. It takes many bytes for each.
+const MAX_INTERPRETED: usize = 1 << 24;
 
 /// Runs a graph. Names in its dimensions take their values from the shapes of the inputs.
 ///
 /// Only nodes that an output depends on are run, so only those can fail. Float reductions and
-/// matrix products accumulate in `f64`.
+/// matrix products accumulate in `f64`. A result of over 2^24 elements is an error.
 ///
 /// A sparse input or output is its [parts](crate::Storage::parts), one tensor each.
 pub fn interpret(graph: &Graph, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
@@ -41,6 +44,10 @@ pub fn interpret(graph: &Graph, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
     }
     let mut defined = FxHashMap::<&str, Dim>::default();
     for node in graph.live_nodes() {
+        let size = |dim: &Dim| sizes.dim(&dim.substitute(&|name| defined.get(name).cloned()));
+        for ty in node.results().map(|y| graph.ty(y)).filter(|ty| !ty.storage.is_sparse()) {
+            check_size(&node.op, &ty.shape.iter().map(size).collect())?;
+        }
         let args: Vec<_> = node.operands.iter().flat_map(|v| &values[v.index()]).collect();
         if let Op::Control(op) = &node.op {
             let types: Vec<_> = node.results().map(|result| graph.ty(result)).collect();
@@ -55,10 +62,6 @@ pub fn interpret(graph: &Graph, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
             values[node.result().index()] = args.into_iter().cloned().collect();
             continue;
         }
-        let size = |dim: &Dim| {
-            let dim = dim.substitute(&|name| defined.get(name).cloned());
-            sizes.apply(&[dim].into_iter().collect())[0].clone()
-        };
         let Type { dtype, shape, .. } = graph.ty(node.result());
         let ty = Type::new(*dtype, shape.iter().map(size).collect());
         let result = run(&node.op.map_dims(&size), &args, &ty).map_err(|e| e.at(node.origin))?;
@@ -69,6 +72,14 @@ pub fn interpret(graph: &Graph, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
         values[node.result().index()] = vec![result];
     }
     Ok(graph.outputs().iter().flat_map(|output| values[output.index()].clone()).collect())
+}
+
+fn check_size(op: &Op, shape: &Shape) -> Result<()> {
+    if shape.elements().fixed() > Some(MAX_INTERPRETED) {
+        let cause = format!("the shape {shape} is over the interpreter's limit of 2^24 elements");
+        return Err(Error::new(op.name(), cause));
+    }
+    Ok(())
 }
 
 fn run(op: &Op, args: &[&Tensor], ty: &Type) -> Result<Tensor> {

@@ -1,12 +1,16 @@
 //! Finding the values of named dimensions, and putting them into a graph.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use crate::dim::Atom;
 use crate::{Builder, Constraint, Dim, Error, Graph, Op, Result, Shape, Type, Value, Values};
+
+/// The most names that may be left to follow from each other, once each equation has been tried.
+/// The work grows with their square.
+const MAX_TIED_NAMES: usize = 1000;
 
 /// What is known of the names in a graph's dimensions.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -26,20 +30,22 @@ impl Sizes {
     /// Works out as many names as follow from the shapes given for some inputs and from the
     /// graph's constraints. It is an error if no values can satisfy them.
     pub fn solve(graph: &Graph, given: &[Option<Shape>]) -> Result<Self> {
-        let mut open = equations(graph, given)?;
         let mut sizes = Self::default();
+        let mut open = sizes.sweep(equations(graph, given)?, false)?;
+        let sides = open.iter().flat_map(|equation| equation.sides);
+        let tied: BTreeSet<_> = sides.flat_map(Dim::names).collect();
+        let tied = tied.into_iter().filter(|&name| !sizes.values.contains_key(name)).count();
+        if tied > MAX_TIED_NAMES {
+            let cause =
+                format!("{tied} sizes depend on each other, over the limit of {MAX_TIED_NAMES}");
+            return Err(error(cause));
+        }
         // Names are expressed by other names only as a last resort, so that an error can nearly
         // always quote numbers.
         let mut eliminate = false;
         while !open.is_empty() {
             let before = open.len();
-            let mut rest = Vec::new();
-            for equation in open {
-                if !sizes.settle(&equation, eliminate)? {
-                    rest.push(equation);
-                }
-            }
-            open = rest;
+            open = sizes.sweep(open, eliminate)?;
             if open.len() == before && std::mem::replace(&mut eliminate, true) {
                 break;
             }
@@ -57,6 +63,17 @@ impl Sizes {
 
     pub(crate) fn dim(&self, dim: &Dim) -> Dim {
         dim.substitute(&|name| self.values.get(name).cloned())
+    }
+
+    /// Tries each equation in turn, and returns those that have more to say.
+    fn sweep<'a>(&mut self, open: Vec<Equation<'a>>, eliminate: bool) -> Result<Vec<Equation<'a>>> {
+        let mut rest = Vec::new();
+        for equation in open {
+            if !self.settle(&equation, eliminate)? {
+                rest.push(equation);
+            }
+        }
+        Ok(rest)
     }
 
     /// Learns what the equation says, and returns whether that is all it has to say.

@@ -111,7 +111,7 @@ impl<'a> Excerpt<'a> {
                 let operands: Values = operands.iter().flat_map(|x| map[x.index()]).collect();
                 let (op, results) = self.reduced(node, &needed);
                 builder.origin = node.origin.or(caller);
-                let copies = builder.try_apply(op, &operands).expect("the operands fit as before");
+                let copies = builder.apply_all(op, &operands);
                 for (old, new) in results.into_iter().zip(copies) {
                     map[old.index()].get_or_insert(new);
                 }

@@ -114,7 +114,7 @@ fn primitive(op: &Op, x: &[Term]) -> Term {
         Op::Fma => x[0].times(x[1]).plus(x[2]),
         Op::Binary(Binary::Div) => x[0].times(x[1].max(Term::Fixed)),
         Op::Recurrence { .. } => x[1].times(x[0].max(Term::Fixed)),
-        Op::Sparse(_) => x[0],
+        Op::Sparse(_) | Op::Detach => x[0],
         _ if op.is_linear() => {
             let terms = x.iter().enumerate().filter(|&(i, _)| Some(i) != op.steering_operand());
             terms.fold(Term::Zero, |sum, (_, &term)| sum.plus(term))

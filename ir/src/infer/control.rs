@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::Rules;
-use crate::attributes::check_nesting;
+use crate::limits::check_nesting;
 use crate::{Control, DType, Dim, Graph, Type};
 
 type Types = SmallVec<[Type; 1]>;

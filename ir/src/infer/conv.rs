@@ -45,6 +45,20 @@ impl Rules<'_> {
             let reach = slide.reach(&y[i + 1], &w[i]);
             padded.with_dim(i + 1, &(&x[i + 1] + &Dim::from(slide.padding)).maximum(&reach))
         });
-        padded.check_limits().map(|()| result)
+        padded.check_limits()?;
+        check_patches(&padded, w, y).map(|()| result)
     }
+}
+
+/// Writing a convolution out takes an axis more, and a copy of the input for each entry of the
+/// window. Lengths that have names are checked once they are numbers.
+fn check_patches(padded: &Shape, weights: &Shape, output: &Shape) -> Result<(), String> {
+    let mut largest: Vec<_> = padded.iter().chain([&Dim::int(1)]).cloned().collect();
+    for (i, side) in Role::Weights.spatial(weights).iter().enumerate() {
+        if let (Some(len), Some(seen)) = (padded[i + 1].as_int(), (side * &output[i + 1]).as_int())
+        {
+            largest[i + 1] = Dim::int(len.max(seen));
+        }
+    }
+    Shape::from_iter(largest).check_limits().map_err(|cause| format!("for its patches, {cause}"))
 }

@@ -15,6 +15,13 @@ impl Rules<'_> {
         };
         let any_shape = matches!(op, Lu | Qr | QrFull | Svd | Svdvals);
         require!(any_shape || self.equal(m, n), "needs square matrices, not {}", a.shape);
+        require!(
+            op != Lu
+                || a.dtype.real() == DType::F64
+                || m.fixed() <= Some(1 << f32::MANTISSA_DIGITS),
+            "{m} rows are over the limit of 2^24 that {} can number; use double precision",
+            a.dtype
+        );
         let (one, k) = (Dim::from(1), m.minimum(n));
         if let Some(lu) = rest.first().filter(|_| op.takes_lu()) {
             self.alike(&[&Type::new(a.dtype, stack(m, &(n + &one))), lu])?;
@@ -26,7 +33,11 @@ impl Rules<'_> {
                 require!(fits, "cannot solve {a} for the right-hand side {b}");
                 b.shape.clone()
             }
-            (Cholesky, []) | (Adjugate, [_]) => a.shape.clone(),
+            (Cholesky, []) => a.shape.clone(),
+            // It is written out with an SVD.
+            (Adjugate, [_]) => {
+                self.linalg(Svd, a, &[])?.check_limits().map(|()| a.shape.clone())?
+            }
             (Det | DetSign | LogAbsDet, [_]) => stack(&one, &one),
             (Lu, []) => stack(m, &(n + &one)),
             (Qr, []) => stack(&(m + n), &k),

@@ -1,6 +1,6 @@
 //! The typing rules of the sparse primitives.
 
-use super::Rules;
+use super::{Rules, has_axis};
 use crate::{DType, Dim, Entries, Shape, Sparse, Storage, Type};
 
 impl Rules<'_> {
@@ -69,10 +69,11 @@ impl Rules<'_> {
         Ok(list.shape.iter().chain(&shape[axes..]).cloned().collect())
     }
 
-    /// Only lowering builds these ops, so their operands are taken on trust.
+    /// Only lowering builds these ops, so their operands are checked only as far as the type of
+    /// the result needs.
     pub(super) fn entries(&mut self, op: &Entries, types: &[&Type]) -> Result<Type, String> {
         let list = |dtype, len: &Dim| Type::new(dtype, Shape::from_iter([len.clone()]));
-        Ok(match (op, types) {
+        let ty = match (op, types) {
             (
                 Entries::Nonzero { len }
                 | Entries::Distinct { len, .. }
@@ -83,19 +84,25 @@ impl Rules<'_> {
             ) => list(DType::I64, len),
             (Entries::Require(_), [x, _, _]) => Type::clone(x),
             (Entries::Product, [_, _, indptr, x]) => {
+                has_axis(&indptr.shape, 0)?;
                 Type::new(x.dtype, x.shape.with_dim(0, &(&indptr.shape[0] - &Dim::int(1))))
             }
             (Entries::TransposedProduct(len), [_, _, _, x]) => {
                 Type::new(x.dtype, x.shape.with_dim(0, len))
             }
-            (Entries::SampledProduct, [a, _, rows, _]) => list(a.dtype, &rows.shape[0]),
-            (Entries::Pack(_, shape), [values, ..]) => Type::new(values.dtype, shape.clone()),
+            (Entries::SampledProduct, [a, _, rows, _]) => {
+                has_axis(&rows.shape, 0).map(|()| list(a.dtype, &rows.shape[0]))?
+            }
+            (Entries::Pack(storage, shape), [values, ..]) => {
+                sparse_shape(*storage, shape).map(|()| Type::new(values.dtype, shape.clone()))?
+            }
             (Entries::Values(len), [x]) => x.storage.parts(x.dtype, &x.shape, len).remove(0),
             (Entries::Indptr, [x]) if x.storage.is_compressed() => {
                 x.storage.parts(x.dtype, &x.shape, &Dim::int(0)).remove(2)
             }
             _ => return Err(format!("cannot take {} operands", types.len())),
-        })
+        };
+        ty.shape.check_limits().map(|()| ty)
     }
 }
 

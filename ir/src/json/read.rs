@@ -7,7 +7,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value as Json;
 
 use super::schema::{self, VERSION};
-use crate::attributes::{Attributes, check_nesting};
+use crate::attributes::Attributes;
+use crate::limits::check_nesting;
 use crate::text::literal;
 use crate::text::scanner::parse_dim;
 use crate::{

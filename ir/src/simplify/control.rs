@@ -64,7 +64,7 @@ impl Simplifier<'_> {
     }
 
     pub(super) fn apply(&mut self, op: Control, operands: &[Value]) -> Values {
-        self.builder.try_apply(op.into(), operands).expect("the regions fit their operands")
+        self.builder.apply_all(op.into(), operands)
     }
 
     fn one_step(&mut self, body: &Graph, whole: &[Value], xs: &[Value], carries: usize) -> Values {

@@ -180,9 +180,9 @@ fn copy(b: &mut Builder, region: &Graph, given: impl Fn(Value) -> Option<Value>)
         .and_then(&given)
     {
         Some(value) => Ok(Values::from_elem(value, 1)),
-        None => b.try_apply(node.op.clone(), operands),
+        None => Ok(b.apply_all(node.op.clone(), operands)),
     });
-    outputs.expect("the operands keep their types")
+    outputs.expect("the rule cannot fail")
 }
 
 /// The last value of each carry: its steady one, or the next of a loop's results.

@@ -110,7 +110,7 @@ impl Simplifier<'_> {
             let mut this = Simplifier { builder, fallible: self.fallible, depth, round };
             Ok(smallvec![match &node.op {
                 Op::Control(_) if round == Round::Outside => {
-                    return this.builder.try_apply(node.op.clone(), operands);
+                    return Ok(this.builder.apply_all(node.op.clone(), operands));
                 }
                 Op::Control(op) => return Ok(this.control(op, operands, is_lone)),
                 &Op::Linalg(op) if op.is_composite() => {

@@ -90,7 +90,7 @@ impl<'a> Needs<'a> {
             };
             b.origin = node.origin;
             let operands: Values = operands.iter().map(|x| map[x.index()]).collect();
-            let results = b.try_apply(op, &operands).expect("the operands keep their types");
+            let results = b.apply_all(op, &operands);
             for (old, new) in node.results().filter(|x| self.values[x.index()]).zip(results) {
                 map[old.index()] = new;
             }

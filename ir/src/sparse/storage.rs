@@ -1,7 +1,7 @@
 //! The kinds of storage, and the table that gives each op's.
 
 use super::{Entries, Sparse};
-use crate::{Binary, DType, Dim, Op, Scalar, Shape, Type, evaluate, named_enum};
+use crate::{Binary, DType, Dim, MAX_ELEMENTS, Op, Scalar, Shape, Type, evaluate, named_enum};
 
 named_enum! {
     /// Which elements of an array are stored. The others are zero.
@@ -63,6 +63,10 @@ impl Storage {
                 Err(format!("{self} storage needs two axes, but the shape is {shape}"))
             }
             Self::RowSparse if shape.is_empty() => Err(format!("{self} storage needs an axis")),
+            // Lowering adds a row of zeros, and `indptr` has a mark more than there are lines.
+            _ if self.is_sparse() && shape.iter().any(|len| len.fixed() == Some(MAX_ELEMENTS)) => {
+                Err(format!("{self} storage needs each axis to be under the limit of 2^48"))
+            }
             _ => Ok(()),
         }
     }

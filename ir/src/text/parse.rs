@@ -7,7 +7,8 @@ use rustc_hash::FxHashMap;
 
 use super::literal;
 use super::scanner::Scanner;
-use crate::attributes::{Attributes, check_nesting};
+use crate::attributes::Attributes;
+use crate::limits::check_nesting;
 use crate::{Builder, Constraint, Error, Graph, Result, Shape, Storage, Type, Value, Values};
 
 /// Reads what `Display` writes. Values may have any names, and `#` starts a comment.

@@ -331,7 +331,8 @@ fn a_checkpoint_around_a_body_keeps_the_carries() {
 #[test]
 fn shared_regions_are_differentiated_once() {
     let mut graph = parse("p = input bool[]; x = input f64[]; y = sin x; return y");
-    for _ in 0..28 {
+    // Written out, it has two million branches.
+    for _ in 0..20 {
         let (region, mut b) = (Arc::new(graph), Builder::default());
         let x = b.inputs_like(&region);
         let op = Control::Cond([region.clone(), region]);

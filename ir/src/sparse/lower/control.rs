@@ -18,8 +18,8 @@ impl Lowering<'_> {
             }
         };
         let operands: Values = node.operands.iter().zip(wholes).map(pack).collect();
-        let results = self.out.try_apply(node.op.clone(), &operands);
-        for (old, new) in node.results().zip(results.expect("the operands keep their types")) {
+        let results = self.out.apply_all(node.op.clone(), &operands);
+        for (old, new) in node.results().zip(results) {
             self.wholes[old.index()] = Some(match self.source.ty(old) {
                 ty if ty.storage.is_sparse() => Whole::Stored(self.unpack(new, ty)),
                 _ => Whole::Dense(new),
