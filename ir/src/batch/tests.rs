@@ -7,6 +7,10 @@ fn lane(x: &Tensor, index: usize) -> Tensor {
     Tensor::collect(x.dtype(), &x.sizes()[1..], x.iter().skip(index * len).take(len))
 }
 
+fn rotations(x: &Tensor, count: usize) -> Tensor {
+    random::in_lanes(std::slice::from_ref(x), &[true], count).remove(0)
+}
+
 fn inputs_of(index: usize, inputs: &[Tensor], mapped: &[bool]) -> Vec<Tensor> {
     let own = |(x, &mapped): (&Tensor, _)| if mapped { lane(x, index) } else { x.clone() };
     inputs.iter().zip(mapped).map(own).collect()
@@ -89,7 +93,7 @@ fn mapped_starts_move_each_lane_and_fault_as_a_slice_does() {
         for op in [slice, pad] {
             let text = format!("x = input i32[2,5]\n s = input i64[]\n {op}\n return y");
             let all = assert_like_a_loop(&text, &[x.clone(), list(&starts)], &[false, true]);
-            let lanes = stack(&[0, 1, 2].map(|by| rotated(&x, by)), &x);
+            let lanes = rotations(&x, 3);
             assert_like_a_loop(&text, &[lanes, list(&starts)], &[true, true]);
             assert_like_a_loop(&text, &[x.clone(), list::<i64>(&[])], &[false, true]);
             for start in faulty {
@@ -172,7 +176,7 @@ fn lanes_that_have_left_a_while_loop_neither_change_nor_fault() {
     for starts in [&[3i64, 0, 9, 2][..], &[7], &[]] {
         assert_like_a_loop(text, &[table.clone(), list(starts)], &[false, true]);
     }
-    let tables = stack(&[table.clone(), rotated(&table, 1)], &table);
+    let tables = rotations(&table, 2);
     assert_like_a_loop(text, &[tables.clone(), list(&[3i64, 1])], &[true, true]);
     let all = assert_like_a_loop(text, &[tables, Tensor::new(&[], &[1i64])], &[true, false]);
     assert!(!all.to_string().contains("select"), "{all}");
