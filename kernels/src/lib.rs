@@ -24,7 +24,7 @@ mod stages;
 mod wgsl;
 mod widen;
 
-pub use buffer::Buffer;
+pub use buffer::{Buffer, require_room, vec_with_room};
 pub use cpu::generator::{Generator, clear_kernel_cache, kernels_compiled};
 pub use cpu::pool::threads;
 pub use device::Device;

@@ -45,7 +45,7 @@ impl Lease {
         }
         let class = size_class(len.max(ALIGN)).and_then(|len| len.checked_next_multiple_of(ALIGN));
         let capacity = class.map_or(most, |class| class.min(most));
-        let allocation = gpu.heap.pool().take(capacity, || gpu.backend.allocate(capacity));
+        let allocation = gpu.heap.pool().take(capacity, |_| gpu.backend.allocate(capacity));
         let allocation = allocation.map_err(|error| refuse(&error.cause))?;
         Ok(Self { gpu, capacity, allocation: Some(allocation) })
     }

@@ -14,7 +14,7 @@ use std::sync::atomic::{Ordering, fence};
 
 use jounce_ir::{Element, Error, Result};
 
-use crate::Device;
+use crate::{Device, room};
 use block::Block;
 pub(crate) use heap::{Heap, Lease};
 
@@ -247,9 +247,31 @@ impl Buffer {
     }
 }
 
+/// Like [`Vec::with_capacity`], but it is an error if the host has no room for that many.
+#[inline]
+pub fn vec_with_room<T>(capacity: usize) -> Result<Vec<T>> {
+    let len = capacity.saturating_mul(size_of::<T>());
+    let new = || {
+        let mut vec = Vec::new();
+        vec.try_reserve_exact(capacity).ok().map(|()| vec)
+    };
+    recycle::beside_pool(len, new).ok_or_else(|| out_of_memory(len))
+}
+
+/// Checks that the host has room for `len` more bytes, before code that would abort without them.
+pub fn require_room(len: usize) -> Result<()> {
+    // An allocation that nothing looks at would be optimised away.
+    vec_with_room::<u8>(len).map(|room| drop(std::hint::black_box(room)))
+}
+
 #[cold]
 fn out_of_memory(len: usize) -> Error {
-    Error::new("allocate", format!("out of memory: cannot allocate {len} bytes"))
+    let mut cause = format!("out of memory: cannot allocate {len} bytes");
+    let in_use = recycle::bytes_in_use();
+    if let Some(most) = room::exceeded_limit(in_use.saturating_add(len)) {
+        cause += &format!("; with {in_use} in use, that is over the limit of {most}");
+    }
+    Error::new("allocate", cause)
 }
 
 impl Clone for Buffer {
@@ -323,7 +345,9 @@ mod tests {
     fn an_impossible_size_is_an_error() {
         for len in [1 << 60, usize::MAX - 64, usize::MAX] {
             let error = Buffer::uninit(len).unwrap_err();
-            assert_eq!(error.cause, format!("out of memory: cannot allocate {len} bytes"));
+            assert!(
+                error.cause.starts_with(&format!("out of memory: cannot allocate {len} bytes"))
+            );
         }
     }
 }

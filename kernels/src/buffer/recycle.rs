@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use super::block::Block;
 use super::guard;
+use crate::room;
 
 /// The capacities of small blocks are the powers of two from `SMALLEST` to `LARGEST_SMALL`.
 const SMALLEST: usize = 64;
@@ -103,7 +104,33 @@ pub(super) fn size_class(len: usize) -> Option<usize> {
 fn take_large(len: usize) -> Option<Block> {
     let capacity = size_class(len)?;
     let recent = RECENT.try_with(|recent| recent.borrow_mut().take(capacity)).ok().flatten();
-    recent.or_else(|| pool().take(capacity, || Block::new(capacity).ok_or(())).ok())
+    let new = |held| if_there_is_room(len, held, || Block::new(capacity));
+    recent.or_else(|| pool().take(capacity, new).ok())
+}
+
+/// Allocates `len` bytes by `new` and not from the pool, whose free blocks make way if need be.
+pub(super) fn beside_pool<T>(len: usize, new: impl Fn() -> Option<T>) -> Option<T> {
+    if len <= LARGEST_RECENT {
+        return new();
+    }
+    pool().make(|held| if_there_is_room(len, held, &new)).ok()
+}
+
+fn if_there_is_room<T>(len: usize, held: usize, new: impl Fn() -> Option<T>) -> Result<T, ()> {
+    if room::exceeded_limit(filled(held).saturating_add(len)).is_some() {
+        return Err(());
+    }
+    new().ok_or(())
+}
+
+/// The fewest bytes that have been written in blocks of this capacity. The rest take no memory.
+fn filled(capacity: usize) -> usize {
+    capacity - capacity / 9
+}
+
+/// The fewest bytes that the large blocks in use take.
+pub(super) fn bytes_in_use() -> usize {
+    filled(pool().used_bytes)
 }
 
 fn give_large(block: Block) {
@@ -141,22 +168,31 @@ impl<T> Pool<T> {
         Self { idle, idle_bytes: 0, most_idle, used_bytes: 0, peak_bytes: 0, next_expiry: None }
     }
 
-    /// A free block, or a `new` one. If memory has run out, all free blocks make way for it.
-    pub fn take<E>(&mut self, capacity: usize, new: impl Fn() -> Result<T, E>) -> Result<T, E> {
+    /// A free block, or one that is [made](Self::make).
+    pub fn take<E>(
+        &mut self,
+        capacity: usize,
+        new: impl Fn(usize) -> Result<T, E>,
+    ) -> Result<T, E> {
         // The newest block is the likeliest to be in a cache.
         let block = match self.idle.get_mut(&capacity).and_then(VecDeque::pop_back) {
             Some((_, block)) => {
                 self.idle_bytes -= capacity;
                 block
             }
-            None => new().or_else(|_| {
-                (self.idle, self.idle_bytes) = Default::default();
-                new()
-            })?,
+            None => self.make(new)?,
         };
         self.used_bytes += capacity;
         self.peak_bytes = self.peak_bytes.max(self.used_bytes);
         Ok(block)
+    }
+
+    /// Calls `new` with the bytes of all blocks. If memory has run out, the free ones make way.
+    fn make<U, E>(&mut self, new: impl Fn(usize) -> Result<U, E>) -> Result<U, E> {
+        new(self.used_bytes + self.idle_bytes).or_else(|_| {
+            (self.idle, self.idle_bytes) = Default::default();
+            new(self.used_bytes)
+        })
     }
 
     pub fn give(&mut self, block: T, capacity: usize, now: Instant) {
@@ -181,14 +217,14 @@ mod tests {
     use super::*;
 
     fn cycle(pool: &mut Pool<Block>, capacity: usize, now: Instant) {
-        let block = pool.take(capacity, || Block::new(capacity).ok_or(())).unwrap();
+        let block = pool.take(capacity, |_| Block::new(capacity).ok_or(())).unwrap();
         pool.give(block, capacity, now);
     }
 
     #[test]
     fn free_blocks_make_way_when_memory_runs_out() {
         let (mut pool, memory) = (Pool::new(IDLE_BYTES.1), std::rc::Rc::new(()));
-        let only_one = || match std::rc::Rc::strong_count(&memory) {
+        let only_one = |_| match std::rc::Rc::strong_count(&memory) {
             1 => Ok(memory.clone()),
             _ => Err("full"),
         };
