@@ -1,6 +1,7 @@
 //! Checking derivatives against finite differences.
 
 use jounce_ir::{DType, Error, Op, Result, Scalar, Sparse, Tensor};
+use jounce_kernels::require_room;
 
 use crate::array::{Array, caller};
 use crate::transforms::is_differentiable;
@@ -12,6 +13,9 @@ type Function<'a> = &'a dyn Fn(&Vec<Array>) -> Vec<Array>;
 
 /// The elements of a list of arrays, one after another. A complex one counts as its two parts.
 type Flat = Vec<f64>;
+
+/// What the flat copies of one element take while an order is checked.
+const BYTES_PER_ELEMENT: usize = 10 * size_of::<f64>();
 
 /// Checks the derivatives of `f` at `x` against finite differences, up to `order`.
 ///
@@ -55,6 +59,8 @@ fn check(f: Function, x: &Vec<Array>, order: usize, name: &str) -> Result<()> {
         return Ok(());
     }
     let y = f(x);
+    let sizes = x.iter().chain(&y).map(|array| array.try_size().unwrap_or(0));
+    require_room(sizes.fold(0, usize::saturating_add).saturating_mul(BYTES_PER_ELEMENT))?;
     let limits = x.iter().chain(&y).map(|array| step_and_tolerance(array.0.ty.dtype.real()));
     let (step, tolerance) = limits.fold((0.0, 0.0), |a, b| if a < b { b } else { a });
     let mut random = fastrand::Rng::with_seed(order as u64);

@@ -1,26 +1,19 @@
 //! Explicit hybridize: trace a function once per signature, and then run its program directly.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use jounce_ir::{Error, Graph, Origin, Result, Type};
-use jounce_kernels::{Buffer, Buffers, Device, Program};
-use smallvec::SmallVec;
+use jounce_ir::{Error, Origin, Result};
 
 use crate::array::{Array, Source, caller};
 use crate::cache::Key;
-use crate::nans::{Watch, debugs_nans};
-use crate::placement::Placement;
+use crate::compiled::Compiled;
+use crate::effects;
 use crate::record::is_recording;
 use crate::region::Region;
 use crate::shared::{Entry, Replicate, SharedCache};
 use crate::stream::Draws;
-use crate::trace::Trace;
-use crate::transforms::closure;
+use crate::trace::{Trace, needs_history};
 use crate::tree::{self, Leaves, Tree};
-use crate::{eager, effects, inspect};
-
-/// How many signatures one function keeps programs for.
-pub(crate) const CAPACITY: usize = 64;
 
 /// Returns a function that computes what `f` does, by a compiled program.
 ///
@@ -104,16 +97,6 @@ pub fn hybridize_mut<S: Tree, X: Tree, Y: Tree>(
     }
 }
 
-/// Whether an op on this array must leave a node for some transform or graph to see.
-#[inline]
-pub(crate) fn needs_history(array: &Array) -> bool {
-    let node = &array.0;
-    node.lineage.trace != 0
-        || node.lineage.symbolic
-        || closure::innermost() != 0
-        || node.starts_history() && is_recording()
-}
-
 /// Writes all that a trace may depend on.
 #[inline]
 fn sign(argument: &impl Tree, signature: &mut Key) {
@@ -159,7 +142,7 @@ enum Body {
 
 impl<Y: Tree> Traces<Y> {
     fn new(origin: Option<Origin>) -> Self {
-        Self { origin, cache: SharedCache::new(CAPACITY) }
+        Self { origin, cache: SharedCache::new() }
     }
 
     /// The trace for a signature, or what the function returned and the error of tracing it.
@@ -270,145 +253,5 @@ impl<S: Tree, Y: Tree> Traced<(S, Y, bool)> {
         drop(arguments);
         *state = new;
         Ok(y)
-    }
-}
-
-/// A program, with the values of its last inputs.
-pub(crate) struct Compiled {
-    program: Program,
-    /// What the program was compiled from, in which to look for the source of a NaN.
-    graph: Arc<Graph>,
-    watch: Watch,
-    captures: Vec<Buffer>,
-    outputs: Vec<(Type, Option<Device>)>,
-}
-
-impl Compiled {
-    pub(crate) fn new(
-        graph: &Arc<Graph>,
-        captures: &[Array],
-        placement: &Placement,
-    ) -> Result<Self> {
-        let output = |(i, &value)| (graph.ty(value).clone(), placement.result(i));
-        Ok(Self {
-            program: inspect::compile(graph, placement.device)?,
-            graph: graph.clone(),
-            watch: Watch::ALL,
-            captures: captures.iter().map(Array::buffer).collect::<Result<_>>()?,
-            outputs: graph.outputs().iter().enumerate().map(output).collect(),
-        })
-    }
-
-    /// The same program, of which only some NaNs are errors.
-    pub(crate) fn watching(self, watch: Watch) -> Self {
-        Self { watch, ..self }
-    }
-
-    #[inline]
-    fn inputs<'a>(&'a self, arguments: &[&'a Array]) -> Result<SmallVec<[&'a Buffer; 8]>> {
-        eager::compute(arguments.iter().copied())?;
-        let mut inputs = SmallVec::new();
-        for argument in arguments {
-            inputs.push(argument.value()?);
-        }
-        self.captures.iter().for_each(|capture| inputs.push(capture));
-        Ok(inputs)
-    }
-
-    #[inline]
-    pub(crate) fn run(&self, arguments: &[&Array]) -> Result<impl Iterator<Item = Array>> {
-        let inputs = self.inputs(arguments)?;
-        let results = inspect::running(&self.program)?.run(&inputs)?;
-        if debugs_nans() {
-            self.watch.check(&self.graph, self.program.device(), inputs, &results)?;
-        }
-        Ok(self.arrays(0, results))
-    }
-
-    /// The outputs from `first` on, given their buffers.
-    #[inline]
-    fn arrays(&self, first: usize, buffers: Buffers) -> impl Iterator<Item = Array> {
-        let outputs = self.outputs[first..].iter().zip(buffers);
-        outputs.map(|((ty, device), data)| Array::computed(ty.clone(), data, *device))
-    }
-
-    /// Runs a program whose first inputs and outputs are the leaves of `state`, and returns its
-    /// other outputs. After an error the state is as it was.
-    pub(crate) fn update(&self, state: &mut impl Tree, arguments: &[&Array]) -> Result<Vec<Array>> {
-        eager::compute(tree::leaves(state).into_iter().chain(arguments.iter().copied()))?;
-        let inputs = self.inputs(arguments)?;
-        let program = inspect::running(&self.program)?;
-        let mut buffers = SmallVec::<[Buffer; 8]>::new();
-        state.visit_mut(&mut |leaf| buffers.extend(take_value(leaf)));
-        let results = match debugs_nans() {
-            true => self.update_unless_nan(&mut buffers, &inputs),
-            false => program.update(&mut buffers, &inputs),
-        };
-
-        let count = buffers.len();
-        let mut values = buffers.into_iter().zip(&self.outputs);
-        state.visit_mut(&mut |leaf| {
-            let (value, &(_, device)) = values.next().expect("each leaf gave one");
-            if results.is_ok() {
-                put_value(leaf, value, device)
-            } else {
-                restore_value(leaf, value)
-            }
-        });
-        Ok(self.arrays(count, results?).collect())
-    }
-
-    /// Updates a copy of the state, so that a NaN can be traced and leaves the state as it was.
-    #[cold]
-    fn update_unless_nan(&self, state: &mut [Buffer], inputs: &[&Buffer]) -> Result<Buffers> {
-        let mut new = state.to_vec();
-        let results = self.program.update(&mut new, inputs)?;
-        let inputs = state.iter().chain(inputs.iter().copied());
-        self.watch.check(&self.graph, self.program.device(), inputs, new.iter().chain(&results))?;
-        state.swap_with_slice(&mut new);
-        Ok(results)
-    }
-}
-
-/// The buffer of a computed array. It is moved out if no other handle can see the node, which
-/// lets the program overwrite it.
-fn take_value(array: &mut Array) -> Option<Buffer> {
-    match Arc::get_mut(&mut array.0) {
-        Some(node) => node.value.take(),
-        None => array.0.value.get().cloned(),
-    }
-}
-
-/// Undoes [`take_value`].
-#[cold]
-fn restore_value(array: &mut Array, value: Buffer) {
-    array.0.value.get_or_init(|| value);
-}
-
-/// Rebinds an array to a new value of its type, reusing the node if it is plain and unshared.
-fn put_value(array: &mut Array, value: Buffer, device: Option<Device>) {
-    match Arc::get_mut(&mut array.0) {
-        Some(node) if matches!(node.source, Source::Data) => {
-            (node.value, node.lineage.device) = (OnceLock::from(value), device);
-        }
-        _ => *array = Array::computed(array.0.ty.clone(), value, device),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use crate::prelude::*;
-
-    #[test]
-    fn unshared_state_keeps_its_address() {
-        let address = |array: &Array| array.value().unwrap().bytes().unwrap().as_ptr();
-        let halve = hybridize_mut(|w: &mut Array, (): &()| *w *= 0.5);
-        let mut w = Array::from_vec(vec![8.0f32; 1000], [1000]).to(&Device::CPU);
-        let start = address(&w);
-        for _ in 0..3 {
-            halve(&mut w, &());
-            assert_eq!(address(&w), start);
-        }
-        assert_eq!(w.to_vec::<f32>().unwrap(), [1.0; 1000]);
     }
 }

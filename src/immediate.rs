@@ -9,7 +9,7 @@ use jounce_kernels::{Device, profile};
 
 use crate::array;
 use crate::cache::{Cache, Key};
-use crate::hybridize::Compiled;
+use crate::compiled::Compiled;
 use crate::nans::Watch;
 use crate::placement::Placement;
 

@@ -1,4 +1,51 @@
 //! A lazy array graph compiler with derivatives of any order.
+//!
+//! You write NumPy-style formulas on one [`Array`] type. Ops check their arguments and compute
+//! nothing; a read fuses and compiles all the pending work, for the CPU or a GPU [`Device`].
+//!
+//! ```
+//! use jounce::prelude::*;
+//!
+//! let (x, y) = (array([[1.0f32, 0.0], [1.0, 2.0]]), array([1.0f32, 5.0]));
+//! let loss = |w: &Array| (x.matmul(w) - &y).square().mean(..);
+//!
+//! // A step of gradient descent, traced and compiled once.
+//! let step = hybridize(|w: &Array| w - grad(&loss)(w) * 0.1);
+//! let w = (0..500).fold(zeros([2]), |w, _| step(&w));
+//! assert!(loss(&w).item::<f32>()? < 1e-6);
+//! # Ok::<(), jounce::Error>(())
+//! ```
+//!
+//! An op with bad arguments does not panic. It returns an array that carries the [`Error`] and your
+//! line, and the first read ([`Array::item`], [`Array::to_vec`], [`eval`]) returns that.
+//!
+//! # Where to look
+//!
+//! | For | See |
+//! |---|---|
+//! | Making arrays | [`array()`], [`zeros`], [`Array::from_vec`], [`random`] |
+//! | Ops, slices and reads | the methods of [`Array`], and [`s!`] |
+//! | Derivatives | [`grad`], [`jvp`], [`vjp`], [`jacobian`], [`derivatives`], [`record()`] |
+//! | Batches, loops and branches | [`vmap`], [`scan`], [`while_loop`], [`cond`] |
+//! | Compiling a function once | [`hybridize()`], [`hybridize_mut`] |
+//! | Named inputs and dimensions, JSON | [`var`], [`Graph`] |
+//! | Models as structs of arrays | [`Tree`](trait@Tree), [`nn`], [`optim`], [`io`] |
+//! | Numerics | [`linalg`], [`fft`], [`sparse`] |
+//! | Finding a fault or a slow step | [`debug_nans`], [`check_grads`], [`profile`], [`dump`] |
+//!
+//! The manual, in the `docs` folder of the source, has a page on each of these.
+//!
+//! # Features
+//!
+//! | Feature | Default | Gives |
+//! |---|---|---|
+//! | `cuda` | yes | NVIDIA GPUs, through their driver alone |
+//! | `wgpu` | yes | GPUs through Vulkan, Metal and DirectX 12 |
+//! | `import` | yes | Models from ONNX and MXNet |
+//! | `cli` | yes | The `jounce` command |
+//! | `hub` | no | Downloads from huggingface.co, in [`hub`] |
+//! | `ndarray` | no | Conversion from and to the arrays of that crate |
+//! | `mpi` | no | Several processes, in [`distributed`] |
 
 // `derive(Tree)` names the crate as its users do.
 extern crate self as jounce;
@@ -6,6 +53,7 @@ extern crate self as jounce;
 mod array;
 mod cache;
 mod check;
+mod compiled;
 pub mod distributed;
 mod eager;
 mod effects;
@@ -80,56 +128,41 @@ pub mod prelude {
     pub use crate::{vmap, vmap_axes};
 }
 
+/// Every page of the manual, so that its snippets run as tests.
 #[cfg(doctest)]
 mod manual {
-    #[doc = include_str!("../docs/devices.md")]
-    struct Devices;
+    macro_rules! pages {
+        ($($name:ident: $path:literal,)*) => {$(
+            #[doc = include_str!($path)]
+            struct $name;
+        )*};
+    }
 
-    #[doc = include_str!("../docs/distributed.md")]
-    struct Distributed;
-
-    #[doc = include_str!("../README.md")]
-    struct Readme;
-
-    #[doc = include_str!("../docs/files.md")]
-    struct Files;
-
-    #[doc = include_str!("../docs/front-ends.md")]
-    struct FrontEnds;
-
-    #[doc = include_str!("../docs/derivatives.md")]
-    struct Derivatives;
-
-    #[doc = include_str!("../docs/loops.md")]
-    struct Loops;
-
-    #[doc = include_str!("../docs/linalg.md")]
-    struct LinearAlgebra;
-
-    #[doc = include_str!("../docs/nn.md")]
-    struct NeuralNetworks;
-
-    #[doc = include_str!("../docs/optim.md")]
-    struct Optimisers;
-
-    #[doc = include_str!("../docs/vmap.md")]
-    struct Vmap;
-
-    #[doc = include_str!("../docs/random.md")]
-    struct Random;
-
-    #[doc = include_str!("../docs/complex.md")]
-    struct ComplexNumbers;
-
-    #[doc = include_str!("../docs/fft.md")]
-    struct Fourier;
-
-    #[doc = include_str!("../docs/sparse.md")]
-    struct Sparse;
-
-    #[doc = include_str!("../docs/import.md")]
-    struct Import;
-
-    #[doc = include_str!("../docs/extending.md")]
-    struct Extending;
+    pages! {
+        Readme: "../README.md",
+        Architecture: "../docs/architecture.md",
+        Command: "../docs/command.md",
+        Complex: "../docs/complex.md",
+        Derivatives: "../docs/derivatives.md",
+        Devices: "../docs/devices.md",
+        Distributed: "../docs/distributed.md",
+        Extending: "../docs/extending.md",
+        Fft: "../docs/fft.md",
+        Files: "../docs/files.md",
+        Floats: "../docs/floats.md",
+        FrontEnds: "../docs/front-ends.md",
+        Import: "../docs/import.md",
+        JsonFormat: "../docs/json-format.md",
+        Kinks: "../docs/kinks.md",
+        Limits: "../docs/limits.md",
+        Linalg: "../docs/linalg.md",
+        Loops: "../docs/loops.md",
+        Nn: "../docs/nn.md",
+        Numpy: "../docs/numpy.md",
+        Optim: "../docs/optim.md",
+        Performance: "../docs/performance.md",
+        Random: "../docs/random.md",
+        Sparse: "../docs/sparse.md",
+        Vmap: "../docs/vmap.md",
+    }
 }

@@ -9,7 +9,7 @@ use jounce_kernels::Device;
 use smallvec::SmallVec;
 
 use crate::array::{Array, Lineage, Source, named};
-use crate::hybridize::needs_history;
+use crate::trace::needs_history;
 
 /// Where a function runs, and where its results belong. `None` is no device in particular.
 #[derive(Clone)]

@@ -9,7 +9,7 @@ use crate::array::{Array, Lineage, Node, Source, caller, named};
 use crate::cache::lock;
 use crate::region::{Derivative, Region};
 use crate::tape::Tape;
-use crate::transforms::{is_differentiable, seeds};
+use crate::transforms::{finish, is_differentiable, seeds};
 use crate::tree::{self, Tree};
 use crate::{eager, sparse};
 
@@ -49,10 +49,7 @@ pub fn record<T>(work: impl FnOnce() -> T) -> T {
 /// [`Array::with_grad`]. Called inside `record`, the result can be differentiated again.
 #[track_caller]
 pub fn gradients<X: Tree>(y: &Array, wrt: &X) -> X {
-    match pending_gradients(y, &tree::leaves(wrt)) {
-        Ok(slopes) => tree::rebuild(wrt, slopes),
-        Err(error) => tree::failed(wrt, error.at(caller("gradients"))),
-    }
+    finish(wrt, pending_gradients(y, &tree::leaves(wrt)), caller("gradients"))
 }
 
 fn pending_gradients(y: &Array, wrt: &[&Array]) -> Result<Vec<Array>> {

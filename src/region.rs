@@ -6,13 +6,18 @@ use std::sync::Arc;
 use jounce_ir::{Builder, Collective, Graph, Result, Storage};
 use smallvec::SmallVec;
 
+use crate::array::{Array, current, site};
 use crate::cache::{Cache, Key};
+use crate::inspect;
 use crate::placement::Placement;
 use crate::tape::Tape;
-use crate::{Array, inspect};
 
 /// How many regions and derivatives each thread keeps.
 const CAPACITY: usize = 512;
+
+/// The first words of the keys that are not those of tapes, which start with small numbers.
+const DERIVED: u64 = u64::MAX;
+const COLLECTIVE: u64 = u64::MAX - 1;
 
 thread_local! {
     static REGIONS: RefCell<Cache<Cached>> = RefCell::new(Cache::new(CAPACITY));
@@ -86,10 +91,8 @@ impl Region {
 
     /// The region of one collective.
     pub(crate) fn of_collective(op: Collective, x: &Array) -> Result<Self> {
-        let (ty, origin, mut key) = (x.ty()?, crate::array::current(), Key::default());
-        let site = origin.map(|at| (at.op.as_ptr(), std::ptr::from_ref(at.at)));
-        // No other key starts with this word.
-        key.add(&(u64::MAX - 8, op, ty, site));
+        let (ty, origin, mut key) = (x.ty()?, current(), Key::default());
+        key.add(&(COLLECTIVE, op, ty, site(origin)));
         let graph = cached(&key, || {
             let mut builder = Builder::default();
             builder.origin = origin;
@@ -114,8 +117,7 @@ impl Region {
         build: impl FnOnce() -> Result<Graph>,
     ) -> Result<Arc<Graph>> {
         let mut key = Key::default();
-        // Neither a tape nor a derivative starts with this word.
-        key.add(&(u64::MAX - 7, Arc::as_ptr(&self.graph), description));
+        key.add(&(DERIVED, Arc::as_ptr(&self.graph), description));
         cached(&key, || {
             Ok(Cached { graph: Arc::new(build()?), _sources: vec![self.graph.clone()] })
         })
@@ -132,8 +134,13 @@ impl Region {
         &self,
         call: impl FnOnce(&Self) -> Result<Vec<Array>>,
     ) -> Result<(Vec<Array>, Self)> {
-        let first = self.derived(&"first", || Ok(jounce_ir::with_replay(&self.graph)?.0))?;
-        let replay = self.derived(&"replay", || Ok(jounce_ir::with_replay(&self.graph)?.1))?;
+        let (cut, mut other_half) = (|| jounce_ir::with_replay(&self.graph), None);
+        let first = self.derived(&"first", || {
+            let (first, replay) = cut()?;
+            other_half = Some(replay);
+            Ok(first)
+        })?;
+        let replay = self.derived(&"replay", || other_half.map_or_else(|| Ok(cut()?.1), Ok))?;
         let (count, device) = (self.graph.outputs().len(), self.placement.device);
         let place = |i| if i < count { self.placement.result(i) } else { device };
         let placement = Placement::new(device, (0..first.outputs().len()).map(place));
@@ -148,14 +155,9 @@ impl Region {
         derivative: &Derivative,
         seeds: &[&Array],
     ) -> Result<(Vec<Array>, Vec<Array>)> {
-        let mut key = Key::default();
         let storages: SmallVec<[_; 8]> = seeds.iter().map(|seed| seed.0.ty.storage).collect();
-        // No tape starts with this word.
-        key.add(&(u64::MAX, Arc::as_ptr(&self.graph), derivative, &storages));
-        let graph = cached(&key, || {
-            let graph = Arc::new(derivative.of(&self.graph, &storages)?);
-            Ok(Cached { graph, _sources: vec![self.graph.clone()] })
-        })?;
+        let description = ("derivative", derivative, &storages);
+        let graph = self.derived(&description, || derivative.of(&self.graph, &storages))?;
         let operands: Vec<_> = self.operands.iter().chain(seeds.iter().copied()).collect();
         let mut outputs = Array::call(&graph, &operands, &self.placement_of(derivative, seeds))?;
         let derivatives = outputs.split_off(self.graph.outputs().len());

@@ -7,6 +7,9 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, TryLockError};
 
 use crate::cache::{Cache, Key, lock};
 
+/// How many signatures one function or graph keeps programs for.
+const CAPACITY: usize = 64;
+
 /// Threads take the seats in turn, so more threads than this share some.
 const SEATS: usize = 64;
 
@@ -20,7 +23,6 @@ thread_local! {
 /// Each entry is made once for all threads, and each thread works on a copy of it. A lock or a
 /// reference count that two cores pass back and forth would cost more than a small program does.
 pub(crate) struct SharedCache<V> {
-    capacity: usize,
     originals: Mutex<Cache<Arc<V>>>,
     seats: Box<[OnceLock<Box<Seat<V>>>; SEATS]>,
 }
@@ -44,9 +46,9 @@ pub(crate) enum Entry<'a, V> {
 }
 
 impl<V: Replicate> SharedCache<V> {
-    pub(crate) fn new(capacity: usize) -> Self {
+    pub(crate) fn new() -> Self {
         let seats = Box::new([const { OnceLock::new() }; SEATS]);
-        Self { capacity, originals: Mutex::new(Cache::new(capacity)), seats }
+        Self { originals: Mutex::new(Cache::new(CAPACITY)), seats }
     }
 
     /// The entry for a key, which is made if there is none. Nobody waits while `make` runs.
@@ -57,7 +59,7 @@ impl<V: Replicate> SharedCache<V> {
         make: impl FnOnce() -> Result<V, E>,
     ) -> Result<Entry<'_, V>, E> {
         let seat = self.seats[SEAT.with(|&seat| seat)]
-            .get_or_init(|| Box::new(Seat(Mutex::new(Cache::new(self.capacity)))));
+            .get_or_init(|| Box::new(Seat(Mutex::new(Cache::new(CAPACITY)))));
         let mut copies = match seat.0.try_lock() {
             Ok(copies) => copies,
             // The user's code may panic while an entry is made or in use, but not while the cache changes.
@@ -111,7 +113,7 @@ mod tests {
 
     #[test]
     fn an_entry_is_made_once_for_every_thread_and_every_nested_call() {
-        let cache = SharedCache::new(4);
+        let cache = SharedCache::new();
         let outer = get(&cache, 1, Ok(10));
         assert_eq!((*get(&cache, 1, Err(())), *get(&cache, 2, Ok(20)), *outer), (10, 20, 10));
         let check = || assert_eq!([1, 2, 1].map(|name| *get(&cache, name, Err(()))), [10, 20, 10]);

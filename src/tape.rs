@@ -14,7 +14,7 @@ use jounce_kernels::{Device, profile};
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
-use crate::array::{Array, Node, Source};
+use crate::array::{Array, Node, Source, site};
 use crate::cache::{Key, lock};
 use crate::nans::debugs_nans;
 use crate::placement::Placement;
@@ -258,9 +258,7 @@ fn describe(step: &Step, operands: &[u32], names_lines: bool, key: &mut Key) {
         Source::Constant(_) => key.add(&(1u8, &node.ty)),
         // A program names the line of a fault, a NaN, a forbidden fallback or a row of a profile, so
         // each line needs its own.
-        Source::Op(op) if op.can_fault() || names_lines => {
-            key.add(&(6u8, op, node.origin.map(|at| (at.op.as_ptr(), std::ptr::from_ref(at.at)))));
-        }
+        Source::Op(op) if op.can_fault() || names_lines => key.add(&(6u8, op, site(node.origin))),
         Source::Op(op) => key.add(&(2u8, op)),
         Source::Call { region, .. } => key.add(&(3u8, Arc::as_ptr(region))),
         Source::Result(index) => key.add(&(4u8, index)),

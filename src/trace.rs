@@ -7,18 +7,29 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use jounce_ir::{Error, Op, Origin, Result};
 use rustc_hash::FxHashSet;
 
-use crate::array::{Array, Lineage, Node, Source};
+use crate::array::{Array, Lineage, Node, Source, replace_transform};
 use crate::cache::lock;
 use crate::nans::debugs_nans;
 use crate::record::is_recording;
 use crate::region::Region;
 use crate::tape::Tape;
+use crate::transforms::closure;
 use crate::{Tree, eager, effects};
 
 /// A number above zero and above all that any thread has been given before.
 pub(crate) fn next_serial() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(1);
     NEXT.fetch_add(1, Relaxed)
+}
+
+/// Whether an op on this array must leave a node for some transform or graph to see.
+#[inline]
+pub(crate) fn needs_history(array: &Array) -> bool {
+    let node = &array.0;
+    node.lineage.trace != 0
+        || node.lineage.symbolic
+        || closure::innermost() != 0
+        || node.starts_history() && is_recording()
 }
 
 /// One run of a function on parameters.
@@ -28,6 +39,8 @@ pub(crate) fn next_serial() -> u64 {
 pub(crate) struct Trace {
     serial: u64,
     origin: Option<Origin>,
+    /// The transform within which this one started.
+    outer: Option<Origin>,
     /// Whether the function may read its parameters.
     carries_values: bool,
     parameters: Vec<Array>,
@@ -50,6 +63,7 @@ impl Trace {
         Self {
             serial,
             origin,
+            outer: replace_transform(origin),
             carries_values: false,
             parameters,
             arguments,
@@ -203,6 +217,7 @@ impl Trace {
 
 impl Drop for Trace {
     fn drop(&mut self) {
+        replace_transform(self.outer);
         self.effects();
         for Array(node) in &self.parameters {
             if let Source::Parameter { escaped, .. } = &node.source {

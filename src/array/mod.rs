@@ -16,7 +16,7 @@ use jounce_ir::{DType, Error, Op, Result, Shape, Type};
 pub(crate) use jounce_kernels::Buffer;
 
 pub(crate) use node::{Lineage, Node, Source};
-pub(crate) use origin::{caller, current, named, named_parts, try_named};
+pub(crate) use origin::{caller, current, named, named_parts, replace_transform, site, try_named};
 pub use read::eval;
 
 /// An n-dimensional array: a cheap, immutable handle to a value that is computed, pending, or

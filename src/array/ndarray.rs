@@ -1,8 +1,10 @@
 //! Conversion from and to the arrays of the `ndarray` crate.
 
 use jounce_ir::{Element, Error, Result, Shape, Type};
-use ndarray::{ArrayBase, ArrayD, ArrayViewD, Data, Dimension};
+use jounce_kernels::require_room;
+use ndarray::{ArrayBase, ArrayD, ArrayViewD, Data, Dimension, ShapeError};
 
+use super::read::copied;
 use super::{Array, Buffer, caller, named};
 
 impl Array {
@@ -32,14 +34,21 @@ impl Array {
     #[track_caller]
     pub fn to_ndarray<T: Element>(&self) -> Result<ArrayD<T>> {
         let origin = caller("to_ndarray");
-        self.spelled_out().and_then(|x| Ok(x.view()?.to_owned())).map_err(|error| error.at(origin))
+        let copy = |x: &Self| {
+            let elements = copied(x.elements()?)?;
+            ArrayD::from_shape_vec(x.try_shape()?, elements).map_err(misshapen)
+        };
+        self.spelled_out().and_then(|x| copy(&x)).map_err(|error| error.at(origin))
     }
 
     fn view<T: Element>(&self) -> Result<ArrayViewD<'_, T>> {
         let elements = self.elements()?;
-        ArrayViewD::from_shape(self.try_shape()?, elements)
-            .map_err(|error| Error::new("read", error.to_string()))
+        ArrayViewD::from_shape(self.try_shape()?, elements).map_err(misshapen)
     }
+}
+
+fn misshapen(error: ShapeError) -> Error {
+    Error::new("read", error.to_string())
 }
 
 /// Copies an array or view of any layout.
@@ -55,6 +64,9 @@ impl<S: Data<Elem: Element>, D: Dimension> From<&ArrayBase<S, D>> for Array {
                 0 => (..axis.len.min(1)).into(),
                 _ => (..).into(),
             });
+            if !distinct.is_standard_layout() {
+                require_room(distinct.len() * size_of::<S::Elem>())?;
+            }
             let packed = distinct.as_standard_layout();
             let buffer = Buffer::from_slice(packed.as_slice().expect("the layout is standard"))?;
             let ty = Type::new(S::Elem::DTYPE, Shape::of(packed.shape()));

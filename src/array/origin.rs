@@ -1,7 +1,9 @@
 //! Which call of the user's a node or an error stems from.
 
 use std::cell::Cell;
+use std::hash::Hash;
 use std::panic::Location;
+use std::path::Path;
 
 use jounce_ir::{Origin, Result};
 
@@ -9,6 +11,8 @@ use super::Array;
 
 thread_local! {
     static CURRENT: Cell<Option<Origin>> = const { Cell::new(None) };
+    /// The innermost transform that is tracing a function.
+    static TRANSFORM: Cell<Option<Origin>> = const { Cell::new(None) };
 }
 
 /// The outermost op that is being built on this thread.
@@ -21,7 +25,30 @@ pub(crate) fn current() -> Option<Origin> {
 #[track_caller]
 #[inline]
 pub(crate) fn caller(name: &'static str) -> Option<Origin> {
-    current().or(Some(Origin::new(name, Location::caller())))
+    if let Some(outer) = current() {
+        return Some(outer);
+    }
+    let at = Location::caller();
+    Some(Origin::new(name, if at.file().ends_with("function.rs") { users_line(at) } else { at }))
+}
+
+/// An op that is passed by name, as in `vmap(linalg::inv)`, is called from the standard library.
+/// The transform's line is then the one that the user wrote.
+#[cold]
+fn users_line(at: &'static Location<'static>) -> &'static Location<'static> {
+    let is_passed = Path::new(at.file()).ends_with("core/src/ops/function.rs");
+    TRANSFORM.get().filter(|_| is_passed).map_or(at, |transform| transform.at)
+}
+
+/// Makes a transform the innermost one, and returns the one that was.
+pub(crate) fn replace_transform(transform: Option<Origin>) -> Option<Origin> {
+    TRANSFORM.replace(transform)
+}
+
+/// An origin as part of a key. Its addresses are quicker to write than its texts.
+#[inline]
+pub(crate) fn site(origin: Option<Origin>) -> impl Hash {
+    origin.map(|origin| (origin.op.as_ptr(), std::ptr::from_ref(origin.at)))
 }
 
 /// Runs the body of a public op. Its nodes and its error are blamed on the caller, unless the

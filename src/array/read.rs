@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use jounce_ir::{Element, Error, Result, Storage, Tensor};
-use jounce_kernels::{Buffer, Device};
+use jounce_kernels::{Buffer, Device, vec_with_room};
 
 use super::{Array, caller};
 use crate::{Tree, eager};
@@ -40,6 +40,14 @@ fn wait<'a>(arrays: impl Iterator<Item = &'a Array>) -> Result<()> {
     Ok(())
 }
 
+/// A copy, or an error if there is no memory for one.
+#[inline]
+pub(super) fn copied<T: Copy>(elements: &[T]) -> Result<Vec<T>> {
+    let mut copy = vec_with_room(elements.len())?;
+    copy.extend_from_slice(elements);
+    Ok(copy)
+}
+
 impl Array {
     /// The elements, computed if need be.
     pub(crate) fn buffer(&self) -> Result<Buffer> {
@@ -72,7 +80,7 @@ impl Array {
     }
 
     pub(crate) fn to_tensor(&self) -> Result<Tensor> {
-        let bytes = self.spelled_out()?.value()?.bytes()?.to_vec();
+        let bytes = copied(self.spelled_out()?.value()?.bytes()?)?;
         Ok(Tensor::from_bytes(self.try_dtype()?, &self.try_shape()?, bytes))
     }
 
@@ -80,9 +88,7 @@ impl Array {
     #[track_caller]
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         let origin = caller("to_vec");
-        self.spelled_out()
-            .and_then(|x| x.elements().map(<[T]>::to_vec))
-            .map_err(|error| error.at(origin))
+        self.spelled_out().and_then(|x| copied(x.elements()?)).map_err(|error| error.at(origin))
     }
 
     /// The elements in row-major order, where they lie in memory. `T` must be their type. An array

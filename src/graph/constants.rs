@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use jounce_ir::{Builder, Error, Graph, Node, Op, Result, Sparse, Value};
+use rustc_hash::FxHashSet;
 use smallvec::smallvec;
 
 use crate::Array;
@@ -51,8 +52,9 @@ pub(super) fn put_together(graph: Graph, constants: Vec<Array>) -> Result<(Graph
         whole.push(constant);
         position += count;
     }
+    let replaced: FxHashSet<_> = wraps.values().map(|&wrap| std::ptr::from_ref(wrap)).collect();
     let outputs = builder.splice(&graph, &inputs, &mut |builder, node, operands| {
-        if wraps.values().any(|wrap| std::ptr::eq(*wrap, node)) {
+        if replaced.contains(&std::ptr::from_ref(node)) {
             return Ok(smallvec![operands[0]]);
         }
         builder.try_apply(node.op.clone(), operands)

@@ -98,7 +98,7 @@ pub(super) fn lift(kept: &[Array], outputs: &[Array]) -> Result<Lifted> {
         Source::Variable { name, .. } => Ok(values[&**name]),
         Source::Counter { serial, .. } => Ok(counters[serial]),
         _ => {
-            // Downloaded here, so that saving the graph cannot fail.
+            // Downloaded here, so that saving the graph needs nothing of its device.
             parts(input)?.iter().try_for_each(|part| part.value()?.bytes().map(drop))?;
             constants.push(input.bare_value()?);
             Ok(builder.input(input.0.ty.clone()))

@@ -24,8 +24,10 @@ use crate::sparse;
 #[track_caller]
 pub fn array<T: Nested>(data: T) -> Array {
     named("array", || {
-        let (mut sizes, mut elements) = (Vec::new(), Vec::new());
+        let mut sizes = Vec::new();
         T::measure(Some(&data), &mut sizes);
+        let count = sizes.iter().fold(1, |count, &size| size.saturating_mul(count));
+        let mut elements = jounce_kernels::vec_with_room(count)?;
         data.append_to(&mut elements, &sizes)?;
         Ok(Array::from_vec(elements, sizes))
     })

@@ -7,8 +7,8 @@ use jounce_ir::{DType, Error, Op, Origin, Result, Sparse, Storage};
 use super::rule::Rule;
 use super::{Parameters, components, from_components, precision, require_size, widened};
 use crate::array::{Source, caller, named};
-use crate::hybridize::needs_history;
 use crate::ops::ensure;
+use crate::trace::needs_history;
 use crate::{Array, Tree, hybridize_mut, sparse, tree};
 
 /// The state of any [`Optimiser`](super::Optimiser).

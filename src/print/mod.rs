@@ -5,7 +5,7 @@ mod numbers;
 
 use std::fmt;
 
-use jounce_ir::{DType, Result, Scalar, Storage};
+use jounce_ir::{DType, Error, Result, Scalar, Storage};
 
 use crate::Array;
 
@@ -14,6 +14,8 @@ const LINE_WIDTH: usize = 75;
 const MAX_SHOWN: usize = 1000;
 /// The entries shown at each end of such an axis.
 const EDGE: usize = 3;
+/// The most elements of a summary, which cannot shorten an array that has many short axes.
+const MAX_SUMMARY: usize = 1 << 20;
 /// The most digits after the point, unless the format states a precision.
 const PRECISION: usize = 8;
 
@@ -74,7 +76,12 @@ impl Shown {
     fn of(array: &Array) -> Result<Self> {
         let dense = array.spelled_out()?;
         let bytes = dense.value()?.bytes()?;
-        let (dtype, sizes) = (array.dtype(), array.shape().to_vec());
+        let (dtype, sizes) = (array.dtype(), array.shape());
+        let shown: usize = sizes.iter().map(|&size| size.min(2 * EDGE)).product();
+        if shown > MAX_SUMMARY {
+            let cause = format!("a summary of {shown} elements is over the limit of 2^20");
+            return Err(Error::new("print", cause));
+        }
         let count: usize = sizes.iter().product();
         let summarised = count > MAX_SHOWN;
         let mut offsets = if count == 0 { vec![] } else { vec![0] };

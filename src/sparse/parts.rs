@@ -3,7 +3,7 @@
 use jounce_ir::{Dim, Error, Op, Result, Sparse, Storage};
 
 use crate::array::{Array, caller, named, or_panic};
-use crate::hybridize::needs_history;
+use crate::trace::needs_history;
 
 impl Array {
     /// Which elements the array stores. That follows from the ops that made it, so asking computes

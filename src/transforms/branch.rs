@@ -2,7 +2,8 @@
 
 use jounce_ir::{Control, Storage};
 
-use super::closure::{Closures, finish, require_alike, require_truth};
+use super::closure::{Closures, require_alike, require_truth};
+use super::finish;
 use crate::array::{Array, caller};
 use crate::tree::{self, Leaves, Tree};
 

@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use jounce_ir::{Builder, Control, DType, Error, Graph, Origin, Result, Scalar, Storage, Type};
 
-use crate::array::{Array, Node, Source};
-use crate::ops::differ;
+use super::clash;
+use crate::array::{Array, Node, Source, site};
 use crate::placement::Placement;
 use crate::region::Region;
 use crate::stream::Draws;
@@ -155,8 +155,7 @@ impl Lifted {
         let marker = self.is_symbolic.then(symbolic_marker);
         let all: Vec<_> = operands.iter().copied().chain(&marker).collect();
         let types = all.iter().map(|operand| operand.ty()).collect::<Result<Vec<_>>>()?;
-        let site = self.origin.map(|at| (at.op.as_ptr(), std::ptr::from_ref(at.at)));
-        let graph = self.region.derived(&(layout, &types, site), || {
+        let graph = self.region.derived(&(layout, &types, site(self.origin)), || {
             let mut builder = Builder::default();
             builder.origin = self.origin;
             let inputs: Vec<_> = types.iter().map(|&ty| builder.input(ty.clone())).collect();
@@ -192,9 +191,7 @@ pub(super) fn require_alike<T: Tree>(a: &T, b: &T, sides: [&str; 2]) -> Result<(
     }
     for (i, (a, b)) in leaves[0].iter().zip(&leaves[1]).enumerate() {
         let (a, b) = (a.ty()?, b.ty()?);
-        // The node keeps a constraint for lengths that may yet be equal.
-        let clashes = a.shape.iter().zip(b.shape.iter()).any(|(a, b)| differ(a, b));
-        if clashes || (a.dtype, a.rank()) != (b.dtype, b.rank()) {
+        if clash(a, b) {
             return Err(Error::new(
                 "tree",
                 format!("leaf {i} is {a} in {first}, but {b} in {second}"),
@@ -215,12 +212,4 @@ pub(super) fn require_truth(array: &Array, what: &str) -> Result<()> {
          by element with select"
     );
     Err(Error::new("cond", cause))
-}
-
-/// The structure of `like` with these leaves, or with the error in each.
-pub(super) fn finish<T: Tree>(like: &T, leaves: Result<Vec<Array>>, origin: Option<Origin>) -> T {
-    match leaves {
-        Ok(leaves) => tree::rebuild(like, leaves),
-        Err(error) => tree::failed(like, error.at(origin)),
-    }
 }

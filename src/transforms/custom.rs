@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use jounce_ir::{Builder, Control, Error, Graph, MAX_NESTING, Result, Scalar};
 
-use super::closure::{Closures, Lifted, finish, require_alike, storages};
-use super::is_differentiable;
+use super::closure::{Closures, Lifted, require_alike, storages};
+use super::{finish, is_differentiable};
 use crate::array::{Array, Source, caller};
 use crate::tree::{self, Leaves, Tree};
 

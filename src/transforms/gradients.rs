@@ -2,8 +2,8 @@
 
 use jounce_ir::{Error, Origin, Result};
 
+use super::{clash, finish};
 use crate::array::{Array, caller};
-use crate::ops::differ;
 use crate::placement::common_device;
 use crate::region::{Derivative, Region};
 use crate::trace::Trace;
@@ -163,10 +163,7 @@ pub fn vjp<X: Tree, Y: Tree, F: FnOnce(&X) -> Y>(
             let reverse = Derivative::Reverse { wrt: &wrt, seeded: &seeded };
             Ok(with_zeros(&region.operands[..count], region.differentiate(&reverse, &seeds)?.1))
         });
-        match slopes {
-            Ok(slopes) => tree::rebuild(&x, slopes),
-            Err(error) => tree::failed(&x, error.at(origin)),
-        }
+        finish(&x, slopes, origin)
     };
     (y, pullback)
 }
@@ -188,9 +185,7 @@ pub(crate) fn seeds<'a, T: Tree>(primal: &T, seed: &'a T, what: &str) -> Result<
         if !want.dtype.is_differentiable() {
             continue;
         }
-        // The call of the derivative keeps a constraint for lengths that may yet be equal.
-        let clashes = have.shape.iter().zip(want.shape.iter()).any(|(a, b)| differ(a, b));
-        if clashes || (have.dtype, have.rank()) != (want.dtype, want.rank()) {
+        if clash(have, want) {
             let cause = format!("the {what} of leaf {i} is {have}, but the leaf is {want}");
             return Err(Error::new("seed", cause));
         }

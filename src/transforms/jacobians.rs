@@ -1,7 +1,8 @@
 //! Derivatives in many directions at once.
 
-use jounce_ir::{Error, Origin, Result, Shape, Type};
+use jounce_ir::{Error, Origin, Shape, Type};
 
+use super::finish;
 use super::gradients::{is_differentiable, require_loss, seeds, with_zeros};
 use crate::array::{Array, caller};
 use crate::region::Derivative;
@@ -65,9 +66,9 @@ fn jacobian_at<X: Tree>(f: impl Fn(&X) -> Array, x: &X, origin: Option<Origin>) 
                 x.beside(Array::filled(&Type::new(x.0.ty.dtype, shape), 0.0))
             })
         };
-        Ok(Tree::map(x, block))
+        Ok(tree::leaves(x).into_iter().map(block).collect())
     });
-    or_failed(blocks, x, origin)
+    finish(x, blocks, origin)
 }
 
 /// The Hessian of `f` at `x` times `v`, at a few times the cost of `f` and without that matrix.
@@ -90,9 +91,9 @@ pub fn hvp<X: Tree>(f: impl FnOnce(&X) -> Array, x: &X, v: &X) -> X {
         require_loss(&y)?;
         let product = Derivative::HessianProduct { wrt: &region.first_operands(trace.len()) };
         let (_, products) = region.differentiate(&product, &seeds(x, v, "vector")?)?;
-        Ok(tree::rebuild(x, with_zeros(&region.operands[..trace.len()], products)))
+        Ok(with_zeros(&region.operands[..trace.len()], products))
     });
-    or_failed(products, x, origin)
+    finish(x, products, origin)
 }
 
 /// Returns the function that gives, for each element of the result of `f`, the sum of its second
@@ -115,12 +116,8 @@ pub fn laplacian<X: Tree, Y: Tree>(f: impl Fn(&X) -> Y) -> impl Fn(&X) -> Y {
         let y = f(&trace.parameters(x));
         let sums = trace.region(&tree::leaves(&y)).and_then(|region| {
             let laplacian = Derivative::Laplacian { wrt: &region.first_operands(trace.len()) };
-            Ok(tree::rebuild(&y, region.differentiate(&laplacian, &[])?.1))
+            Ok(region.differentiate(&laplacian, &[])?.1)
         });
-        or_failed(sums, &y, origin)
+        finish(&y, sums, origin)
     }
-}
-
-fn or_failed<T: Tree>(result: Result<T>, like: &T, origin: Option<Origin>) -> T {
-    result.unwrap_or_else(|error| tree::failed(like, error.at(origin)))
 }

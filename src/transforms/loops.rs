@@ -2,7 +2,8 @@
 
 use jounce_ir::{Control, Dim, Error, Origin, Result, Storage, Type};
 
-use super::closure::{Closures, Invariants, finish, require_alike, require_truth, storages};
+use super::closure::{Closures, Invariants, require_alike, require_truth, storages};
+use super::finish;
 use crate::array::{Array, caller};
 use crate::ops::{ToDim, differ, random};
 use crate::stream::{self, Counter};

@@ -4,8 +4,8 @@ use jounce_ir::{
     Axes, Builder, Constraint, DType, Dim, Error, Graph, Op, Origin, Result, Shape, Type, Value,
 };
 
-use super::closure::finish;
-use crate::array::{Array, caller};
+use super::finish;
+use crate::array::{Array, caller, site};
 use crate::ops::{Integer, differ, random};
 use crate::region::Region;
 use crate::stream::Draws;
@@ -175,8 +175,7 @@ impl Mapping {
 
         let mut region = Region { graph, operands, placement };
         let types: Vec<_> = region.operands.iter().map(Array::ty).collect::<Result<_>>()?;
-        let site = self.origin.map(|at| (at.op.as_ptr(), std::ptr::from_ref(at.at)));
-        let description = ("vmap", &types[..in_axes.len()], &in_axes, &out_axes, site);
+        let description = ("vmap", &types[..in_axes.len()], &in_axes, &out_axes, site(self.origin));
         region.graph = region
             .derived(&description, || self.graph(&region.graph, &types, &in_axes, &out_axes))?;
         region.call()

@@ -58,7 +58,7 @@ pub fn write(path: &Path, graph: &Graph, weights: &Arrays, sources: &[PathBuf]) 
     if !weights.is_empty() || beside.exists() {
         io::save(&beside, weights)?;
     }
-    Ok(io::write(path, graph.to_json())?)
+    Ok(io::write(path, graph.try_to_json()?)?)
 }
 
 pub fn refuse_to_overwrite(output: &Path, sources: &[PathBuf]) -> Result {

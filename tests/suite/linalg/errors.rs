@@ -76,3 +76,9 @@ fn nan_and_infinity_stay_in_their_matrix() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn an_op_that_is_passed_by_name_blames_the_line_of_its_transform() {
+    assert_fails(vmap(linalg::inv)(&zeros([3, 2, 2])), "inv: the matrix");
+    assert_fails(hybridize(linalg::inv)(&zeros([3, 2])), "inv: ");
+}
