@@ -5,16 +5,13 @@ use std::thread;
 use jounce::prelude::*;
 use jounce::{clear_caches, dump, stats};
 
+use crate::threads::on_small_stack;
+
 /// How many programs `work` compiles, and how many it runs.
 pub fn compilations_and_runs(work: impl FnOnce() -> Result<()>) -> (u64, u64) {
     let before = stats();
     work().unwrap();
     (stats().compilations - before.compilations, stats().runs - before.runs)
-}
-
-/// Runs `work` on a thread whose stack a recursion over a long chain would overflow.
-fn on_small_stack(work: impl FnOnce() + Send + 'static) {
-    thread::Builder::new().stack_size(2 << 20).spawn(work).unwrap().join().unwrap();
 }
 
 #[test]

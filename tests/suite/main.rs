@@ -26,4 +26,5 @@ mod random;
 mod ranks;
 mod recovery;
 mod sparse;
+mod threads;
 mod transforms;
