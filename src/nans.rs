@@ -83,7 +83,7 @@ impl Watch {
         let inputs: Vec<_> = inputs.into_iter().flat_map(parts).collect();
         let mut verdict = 0;
         for shadow in Program::compile(&search.shadows, device)?.run(&inputs)? {
-            verdict = elements::<i64>(shadow.bytes()?).iter().copied().fold(verdict, i64::max);
+            verdict = i64::all_in(shadow.bytes()?).iter().copied().fold(verdict, i64::max);
         }
         match self {
             Self::Made if !NanSearch::blames_an_op(verdict) => Ok(()),
@@ -98,18 +98,14 @@ pub(crate) fn has_nan(ty: &Type, buffer: &Buffer) -> Result<bool> {
     }
     let bytes = parts(buffer)[0].bytes()?;
     Ok(match ty.dtype.real() {
-        DType::F16 => elements::<f16>(bytes).iter().any(|x| x.is_nan()),
-        DType::BF16 => elements::<bf16>(bytes).iter().any(|x| x.is_nan()),
-        DType::F32 => elements::<f32>(bytes).iter().any(|x| x.is_nan()),
-        _ => elements::<f64>(bytes).iter().any(|x| x.is_nan()),
+        DType::F16 => f16::all_in(bytes).iter().any(|x| x.is_nan()),
+        DType::BF16 => bf16::all_in(bytes).iter().any(|x| x.is_nan()),
+        DType::F32 => f32::all_in(bytes).iter().any(|x| x.is_nan()),
+        _ => f64::all_in(bytes).iter().any(|x| x.is_nan()),
     })
 }
 
 /// A dense array, or the parts of a sparse one, of which the first has the values.
 fn parts(buffer: &Buffer) -> &[Buffer] {
     if buffer.parts().is_empty() { std::slice::from_ref(buffer) } else { buffer.parts() }
-}
-
-fn elements<T: Element>(bytes: &[u8]) -> &[T] {
-    bytemuck::checked::cast_slice(bytes)
 }

@@ -111,14 +111,31 @@ impl DType {
 pub trait Element: bytemuck::NoUninit + bytemuck::CheckedBitPattern + Send + Sync {
     /// The dtype of arrays of this type.
     const DTYPE: DType;
+
+    /// The elements in some aligned bytes. By default each is checked, which takes linear time.
+    #[doc(hidden)]
+    fn all_in(bytes: &[u8]) -> &[Self] {
+        bytemuck::checked::cast_slice(bytes)
+    }
+}
+
+impl Element for bool {
+    const DTYPE: DType = DType::Bool;
 }
 
 macro_rules! elements {
     ($($rust:ty => $dtype:ident),*) => {
-        $(impl Element for $rust { const DTYPE: DType = DType::$dtype; })*
+        $(impl Element for $rust {
+            const DTYPE: DType = DType::$dtype;
+
+            #[inline]
+            fn all_in(bytes: &[u8]) -> &[Self] {
+                bytemuck::cast_slice(bytes)
+            }
+        })*
     };
 }
-elements!(bool => Bool, i8 => I8, i16 => I16, i32 => I32, i64 => I64);
+elements!(i8 => I8, i16 => I16, i32 => I32, i64 => I64);
 elements!(u8 => U8, u16 => U16, u32 => U32, u64 => U64);
 elements!(f16 => F16, bf16 => BF16, f32 => F32, f64 => F64);
 elements!(Complex32 => Complex64, Complex64 => Complex128);

@@ -130,6 +130,6 @@ impl Array {
             );
             return Err(Error::new("read", cause));
         }
-        Ok(bytemuck::checked::cast_slice(self.value()?.bytes()?))
+        Ok(T::all_in(self.value()?.bytes()?))
     }
 }
