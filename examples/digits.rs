@@ -5,10 +5,11 @@ mod common;
 #[path = "common/digits.rs"]
 mod digits;
 
-use std::{env, fs};
+use std::env;
 
 use common::{Outcome, forward, layers, train};
 use digits::{CLASSES, Digits, PIXELS};
+use jounce::io;
 use jounce::prelude::*;
 
 const BATCH: usize = 64;
@@ -43,10 +44,10 @@ fn main() -> Outcome {
     let images = var("images", dims!["batch", PIXELS], DType::F32);
     let graph = Graph::new([("digit", forward(&model, &images).argmax(-1))])?;
     let path = env::temp_dir().join("jounce-digits.json");
-    fs::write(&path, graph.to_json())?;
+    io::write(&path, graph.to_json())?;
     println!("exported the model to {}", path.display());
 
-    let loaded = Graph::from_json(&fs::read_to_string(&path)?)?;
+    let loaded = io::load_graph(&path)?;
     let guesses = &loaded.run([("images", &held_out.images)])?["digit"];
     println!("classified {} held-out digits with the loaded graph", guesses.size());
     println!("accuracy {:.2}", guesses.eq(&held_out.labels).mean(..).item::<f32>()?);

@@ -16,9 +16,27 @@ pub struct Digits {
 
 impl Digits {
     pub fn load() -> Outcome<Self> {
-        let text = include_bytes!("../data/digits.csv").as_slice();
-        let mut reader = csv::ReaderBuilder::new().has_headers(false).from_reader(text);
-        let table = array(reader.deserialize().collect::<Result<Vec<Vec<i32>>, _>>()?);
+        Self::parse(include_bytes!("../data/digits.csv"))
+    }
+
+    /// Reads lines of pixels from 0 to 16 and then a label, with commas between them.
+    pub fn parse(text: &[u8]) -> Outcome<Self> {
+        let mut options = csv::ReaderBuilder::new();
+        options.has_headers(false).flexible(true).trim(csv::Trim::All);
+        let mut rows: Vec<Vec<i32>> = Vec::new();
+        for record in options.from_reader(text).records() {
+            match record? {
+                blank if blank.as_slice().is_empty() => {}
+                row if row.len() == PIXELS + 1 => rows.push(row.deserialize(None)?),
+                row => {
+                    let (line, count) = (row.position().map_or(0, csv::Position::line), row.len());
+                    return Err(
+                        format!("line {line} needs {PIXELS} commas, not {}", count - 1).into()
+                    );
+                }
+            }
+        }
+        let table = array(rows);
         Ok(Self { images: table.slice(s![.., ..PIXELS]) / 16, labels: table.slice(s![.., PIXELS]) })
     }
 

@@ -30,6 +30,7 @@ mod op;
 mod order;
 #[cfg(any(test, feature = "random"))]
 pub mod random;
+mod room;
 mod scalar;
 mod shape;
 mod simplify;
@@ -65,6 +66,7 @@ pub use model::Model;
 pub use nans::NanSearch;
 pub use num_complex::{Complex, Complex32, Complex64};
 pub use op::{Op, Reduction, ScatterMode, Side};
+pub use room::{require_room, require_room_for_json};
 pub use scalar::Scalar;
 pub use shape::{Axes, MAX_ELEMENTS, MAX_RANK, Shape, Type};
 pub use simplify::{simplify, simplify_outside};

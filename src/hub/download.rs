@@ -12,7 +12,7 @@ use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body};
 
 use super::{Cache, MAIN, is_commit, variable};
-use crate::io::{Fault, atomic};
+use crate::io::{Fault, MAX_FILE, atomic};
 
 const MAX_REDIRECTS: usize = 10;
 
@@ -20,7 +20,7 @@ const MAX_REDIRECTS: usize = 10;
 const PATIENCE: Duration = Duration::from_secs(120);
 
 pub(super) fn fetch(model: &str, file: &str, cache: &Cache) -> Result<PathBuf, String> {
-    if variable("HF_HUB_OFFLINE").is_some_and(|value| !matches!(&*value, "0" | "false")) {
+    if variable("HF_HUB_OFFLINE").is_some_and(|value| is_true(&value)) {
         return Err("it is not in the cache, and HF_HUB_OFFLINE is set".into());
     }
     let client = Client::new();
@@ -53,9 +53,21 @@ pub(super) fn fetch(model: &str, file: &str, cache: &Cache) -> Result<PathBuf, S
     Ok(path)
 }
 
+/// As Hugging Face's own client reads a flag.
+fn is_true(value: &str) -> bool {
+    ["1", "on", "yes", "true"].iter().any(|word| value.eq_ignore_ascii_case(word))
+}
+
 /// Writes a file of the cache whole, or not at all.
 fn store(path: &Path, input: &mut dyn Read, size: Option<u64>) -> Result<(), String> {
-    let mut contents = |file: &mut dyn Write| match (io::copy(input, file)?, size) {
+    let too_large = || format!("the file is over the limit of {} GiB", MAX_FILE >> 30);
+    if size > Some(MAX_FILE) {
+        return Err(too_large());
+    }
+    // One byte more shows that the server does not stop where it should.
+    let mut input = input.take(size.unwrap_or(MAX_FILE) + 1);
+    let mut contents = |file: &mut dyn Write| match (io::copy(&mut input, file)?, size) {
+        (got, _) if got > MAX_FILE => Err(Fault(too_large())),
         (got, Some(size)) if got != size => Err(Fault(format!("got {got} of {size} bytes"))),
         _ => Ok(()),
     };

@@ -1,4 +1,4 @@
-//! Arrays in files: safetensors for trees of weights, and NumPy's npy and npz.
+//! Arrays in files: safetensors for trees of weights, NumPy's npy and npz, and graphs.
 //!
 //! Every save is atomic: after a crash the file is either the old one or the new one, and whole.
 //!
@@ -19,20 +19,23 @@
 //! ```
 
 pub(crate) mod atomic;
+mod graphs;
+mod input;
 mod npy;
 mod npz;
 mod safetensors;
 mod trees;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, TryReserveError};
 use std::fmt::Display;
-use std::fs::File;
-use std::io::{Cursor, ErrorKind, Read, Seek, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::path::Path;
 
 use jounce_ir::{DType, Error, Origin, Result, Shape, Type};
 use jounce_kernels::{Buffer, Device};
 
+pub use graphs::load_graph;
+pub(crate) use input::{Input, MAX_FILE};
 pub use npy::{load_npy, save_npy};
 pub use npz::{load_npz, save_npz};
 pub use trees::{load, load_into, load_part, metadata, save};
@@ -79,34 +82,24 @@ impl From<std::io::Error> for Fault {
     }
 }
 
-fn fail<T>(cause: impl Display) -> Result<T, Fault> {
+impl From<TryReserveError> for Fault {
+    fn from(_: TryReserveError) -> Self {
+        Self("out of memory".into())
+    }
+}
+
+pub(crate) fn fail<T>(cause: impl Display) -> Result<T, Fault> {
     Err(Fault(cause.to_string()))
 }
 
 /// Does some work on a file, and names the file in its error.
-fn on_file<T>(
+pub(crate) fn on_file<T>(
     op: &'static str,
     origin: Option<Origin>,
     path: &Path,
     work: impl FnOnce() -> Result<T, Fault>,
 ) -> Result<T> {
     work().map_err(|Fault(cause)| Error::new(op, format!("{}: {cause}", path.display())).at(origin))
-}
-
-trait Input: Read + Seek {}
-
-impl<T: Read + Seek> Input for T {}
-
-/// A file and its length. A pipe has none, so it is read to its end first.
-fn open(path: &Path) -> Result<(Box<dyn Input>, u64), Fault> {
-    let mut file = File::open(path)?;
-    let metadata = file.metadata()?;
-    if metadata.is_file() {
-        return Ok((Box::new(file), metadata.len()));
-    }
-    let mut bytes = Vec::new();
-    let len = file.read_to_end(&mut bytes)?;
-    Ok((Box::new(Cursor::new(bytes)), len as u64))
 }
 
 /// The leaves of a tree, each with its name.
@@ -145,9 +138,9 @@ fn compute(arrays: &Named) -> Result<(), Fault> {
 }
 
 /// The type that a header declares, if an array can have it.
-fn declared_type(dtype: DType, sizes: &[usize]) -> Result<Type, Fault> {
-    if sizes.iter().any(|&size| size > jounce_ir::MAX_ELEMENTS) {
-        return fail(format!("the shape {sizes:?} is too large"));
+pub(crate) fn declared_type(dtype: DType, sizes: &[usize]) -> Result<Type, Fault> {
+    if let Some(size) = sizes.iter().find(|&&size| size > jounce_ir::MAX_ELEMENTS) {
+        return fail(format!("an axis of length {size} is too large"));
     }
     let ty = Type::new(dtype, Shape::of(sizes));
     ty.check()?;

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use jounce_ir::{DType, Result};
 
-use super::{ByteOrder, Fault, atomic, byte_len, declared_type, fail, on_file, open};
+use super::{ByteOrder, Fault, Input, MAX_FILE, atomic, byte_len, declared_type, fail, on_file};
 use super::{read_elements, write_elements};
 use crate::array::{Array, caller};
 
@@ -57,7 +57,8 @@ pub fn save_npy(path: impl AsRef<Path>, array: &Array) -> Result<()> {
 pub fn load_npy(path: impl AsRef<Path>) -> Result<Array> {
     let path = path.as_ref();
     on_file("load_npy", caller("load_npy"), path, || {
-        let (mut file, len) = open(path)?;
+        let mut file = Input::open(path, MAX_FILE)?;
+        let len = file.len.unwrap_or(MAX_FILE);
         read(&mut file, len)
     })
 }
@@ -116,16 +117,16 @@ fn read_header(input: &mut dyn Read) -> Result<String, Fault> {
             "this is not an npy file"
         });
     }
-    let width = match major {
-        1 => 2,
-        2 | 3 => 4,
+    let width = match (major, minor) {
+        (1, 0) => 2,
+        (2 | 3, 0) => 4,
         _ => return fail(format!("npy version {major}.{minor} is not supported")),
     };
     let mut len = [0; 4];
     input.read_exact(&mut len[..width])?;
     let len = u32::from_le_bytes(len);
     if len > MAX_HEADER {
-        return fail(format!("a header of {len} bytes is too long"));
+        return fail(format!("a header of {len} bytes is over the limit of {MAX_HEADER}"));
     }
     let mut text = vec![0; len as usize];
     input.read_exact(&mut text)?;

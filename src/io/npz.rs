@@ -1,20 +1,25 @@
 //! NumPy's file of several arrays: a zip archive of npy files.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 
-use jounce_ir::{DType, Result};
+use jounce_ir::{DType, Result, require_room};
 use zip::result::ZipError;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
-use super::{Fault, Named, atomic, compute, fail, named_leaves, npy, on_file, open};
+use super::{Fault, Input, MAX_FILE, Named, atomic, compute, fail, named_leaves, npy, on_file};
 use crate::Tree;
 use crate::array::{Array, caller};
 
 /// Deflate cannot shrink anything by more than this.
 const MAX_COMPRESSION: u64 = 1032;
+
+const MAX_ARRAYS: u64 = 1_000_000;
+
+/// More memory than an array takes, besides its elements, in the directory and once it is read.
+const ROOM_PER_ARRAY: usize = 2048;
 
 /// Writes each leaf of a tree under its [name](Tree::labels), like `numpy.savez`. A lone array has
 /// no name, and is called `arr_0`. Each is stored as by [`save_npy`](super::save_npy).
@@ -51,6 +56,7 @@ impl From<ZipError> for Fault {
 }
 
 fn write(path: &Path, arrays: &Named) -> Result<(), Fault> {
+    check_count(arrays.len() as u64)?;
     compute(arrays)?;
     atomic::replace(path, &mut |file| {
         let mut archive = ZipWriter::new(file);
@@ -70,15 +76,19 @@ fn write(path: &Path, arrays: &Named) -> Result<(), Fault> {
 }
 
 fn read(path: &Path) -> Result<BTreeMap<String, Array>, Fault> {
-    let (file, file_len) = open(path)?;
+    let (mut file, file_len) = Input::open(path, MAX_FILE)?.into_seekable()?;
+    let count = zip64_count(&mut file).unwrap_or(0);
+    check_count(count)?;
+    require_room(count as usize * ROOM_PER_ARRAY)?;
     let mut archive = ZipArchive::new(BufReader::new(file))
         .or_else(|error| fail(format!("this is not an npz file, or is truncated ({error})")))?;
+    require_room(archive.len() * ROOM_PER_ARRAY)?;
     let names = archive.file_names().map(|name| Ok(name?.into_owned()));
     let names: Vec<String> = names.collect::<Result<_, Fault>>()?;
-    let mut arrays = BTreeMap::new();
+    let (mut arrays, mut unread) = (BTreeMap::new(), file_len);
     for (index, name) in names.iter().enumerate().filter(|(_, name)| !name.ends_with('/')) {
         let name = name.strip_suffix(".npy").unwrap_or(name);
-        let array = read_entry(&mut archive, index, file_len).map_err(|f| f.in_tensor(name))?;
+        let array = read_entry(&mut archive, index, &mut unread).map_err(|f| f.in_tensor(name))?;
         if arrays.insert(name.to_owned(), array).is_some() {
             return fail(format!("more than one tensor is called {name:?}"));
         }
@@ -86,15 +96,38 @@ fn read(path: &Path) -> Result<BTreeMap<String, Array>, Fault> {
     Ok(arrays)
 }
 
+fn check_count(count: u64) -> Result<(), Fault> {
+    if count > MAX_ARRAYS {
+        return fail(format!("{count} arrays are over the limit of {MAX_ARRAYS}"));
+    }
+    Ok(())
+}
+
+/// The number of entries in the zip64 end record, which an archive of more than 65,535 needs.
+/// `ZipArchive` allocates for them all before it tells their number.
+fn zip64_count(file: &mut (impl Read + Seek)) -> Option<u64> {
+    // The record, its locator and the plain end record.
+    let mut end = [0; 56 + 20 + 22];
+    file.seek(SeekFrom::End(-(end.len() as i64))).and_then(|_| file.read_exact(&mut end)).ok()?;
+    let count = end[32..].first_chunk().filter(|_| end.starts_with(b"PK\x06\x06"))?;
+    Some(u64::from_le_bytes(*count))
+}
+
+/// `unread` is how many of the file's bytes no entry has used yet. Entries that share their bytes
+/// could make a small file load as any size.
 fn read_entry(
-    archive: &mut ZipArchive<impl Read + io::Seek>,
+    archive: &mut ZipArchive<impl Read + Seek>,
     index: usize,
-    file_len: u64,
+    unread: &mut u64,
 ) -> Result<Array, Fault> {
     let mut entry = archive.by_index(index)?;
+    let Some(rest) = unread.checked_sub(entry.compressed_size()) else {
+        return fail("the entries overlap, or the file is truncated");
+    };
+    *unread = rest;
     let growth = if entry.compression() == CompressionMethod::Stored { 1 } else { MAX_COMPRESSION };
-    // The sizes are only what the archive claims.
-    let len = entry.size().min(entry.compressed_size().min(file_len).saturating_mul(growth));
+    // The size is only what the archive claims.
+    let len = entry.size().min(entry.compressed_size() * growth);
     let array = npy::read(&mut entry, len)?;
     // The checksum is compared at the end.
     io::copy(&mut entry, &mut io::sink())?;

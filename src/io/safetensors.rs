@@ -8,11 +8,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
-use jounce_ir::{DType, Storage, Type};
+use jounce_ir::{DType, Storage, Type, require_room_for_json};
 use safetensors::tensor::{Dtype, TensorInfo};
 use serde_json::{Map, Value, json};
 
-use super::{ByteOrder, Fault, Input, Named, atomic, byte_len, compute, declared_type, fail, open};
+use super::input::{Input, MAX_FILE, Seekable};
+use super::{ByteOrder, Fault, Named, atomic, byte_len, compute, declared_type, fail};
 use super::{read_elements, require_distinct, write_elements};
 use crate::{Array, sparse};
 
@@ -99,7 +100,7 @@ fn header(tensors: &[(String, Array)], metadata: Map<String, Value>) -> Result<V
 
 /// An open file whose header has been checked against its length.
 pub(super) struct Reader {
-    input: Box<dyn Input>,
+    input: Box<dyn Seekable>,
     /// Where the tensors' offsets count from.
     start: u64,
     tensors: BTreeMap<String, TensorInfo>,
@@ -110,7 +111,7 @@ pub(super) struct Reader {
 
 impl Reader {
     pub(super) fn open(path: &Path) -> Result<Self, Fault> {
-        let (mut input, len) = open(path)?;
+        let (mut input, len) = Input::open(path, MAX_FILE)?.into_seekable()?;
         let (mut entries, start) = read_header(&mut input, len)?;
         let metadata: Option<_> =
             serde_json::from_value(entries.remove(METADATA).unwrap_or_default())
@@ -181,13 +182,14 @@ fn read_header(input: &mut dyn Read, file_len: u64) -> Result<(Map<String, Value
     input.read_exact(&mut len)?;
     let len = u64::from_le_bytes(len);
     if len > MAX_HEADER {
-        return fail("this is not a safetensors file");
+        return fail("this is not a safetensors file, or its header is over the limit of 100 MB");
     }
     if 8 + len > file_len {
         return fail("the file is truncated inside its header");
     }
-    let mut header = vec![0; len as usize];
-    input.read_exact(&mut header)?;
+    let mut header = Vec::new();
+    input.take(len).read_to_end(&mut header)?;
+    require_room_for_json(&header)?;
     let entries = serde_json::from_slice(&header)
         .or_else(|error| fail(format!("the header is not that of a safetensors file: {error}")))?;
     Ok((entries, 8 + len))

@@ -11,8 +11,6 @@
 
 mod expand;
 
-use serde::{Deserialize, Serialize};
-
 use crate::{Dim, Op, Shape, named_enum};
 pub use expand::expand_convolutions;
 
@@ -40,8 +38,7 @@ named_enum! {
 }
 
 /// How a convolution moves along one axis.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Slide {
     /// The distance between windows.
     pub stride: usize,

@@ -10,6 +10,9 @@ mod tests;
 use crate::{Error, Model, Result};
 
 impl Model {
+    /// The most bytes of JSON that are loaded.
+    pub const MAX_JSON: u64 = 4 << 30;
+
     /// The model as JSON, with exact constants and without origins or dead nodes.
     ///
     /// Loading the text and exporting it again gives the same bytes.

@@ -12,13 +12,17 @@ use crate::limits::check_nesting;
 use crate::text::literal;
 use crate::text::scanner::parse_dim;
 use crate::{
-    Builder, Constraint, DType, Dim, Graph, Kind, Model, Op, Scalar, Shape, Sizes, Storage, Tensor,
-    Type, Value, verify,
+    Builder, Constraint, DType, Dim, Graph, Kind, Model, Op, Scalar, Shape, Sizes, Slide, Storage,
+    Tensor, Type, Value, require_room_for_json, verify,
 };
 
 type Result<T> = std::result::Result<T, String>;
 
+/// The most objects in a file. Each node, input and constant is one.
+const MAX_OBJECTS: usize = 10_000_000;
+
 pub fn model(text: &str) -> Result<Model> {
+    check_size(text)?;
     // The version comes first, since a newer file may differ in everything else.
     let schema::Header { version } = serde_json::from_str(text).map_err(|e| e.to_string())?;
     if version != VERSION {
@@ -37,6 +41,16 @@ pub fn model(text: &str) -> Result<Model> {
     verify(&model.graph).map_err(|error| format!("graph: {}", error.cause))?;
     check_regions(&model.graph)?;
     Ok(model)
+}
+
+fn check_size(text: &str) -> Result<()> {
+    if text.len() as u64 > Model::MAX_JSON {
+        return Err(format!("the text is over the limit of {} GiB", Model::MAX_JSON >> 30));
+    }
+    if text.matches('{').nth(MAX_OBJECTS).is_some() {
+        return Err(format!("it is over the limit of {MAX_OBJECTS} nodes, inputs and constants"));
+    }
+    require_room_for_json(text.as_bytes())
 }
 
 /// A region's names can hide sizes that disagree, and passes open regions without checking.
@@ -126,6 +140,7 @@ fn op(node: schema::Node, depth: usize) -> Result<Op> {
         graph(*stored, depth + 1).map(Arc::new).map_err(|cause| format!("region.{cause}"))
     };
     let step = |step| dim(step)?.as_int().ok_or_else(|| "the step is not a number".to_string());
+    let slide = |schema::Slide { stride, dilation, padding }| Slide { stride, dilation, padding };
     let attributes = Attributes {
         value,
         dtype,
@@ -136,7 +151,7 @@ fn op(node: schema::Node, depth: usize) -> Result<Op> {
         batch: node.batch,
         len: node.len.map(dim).transpose()?,
         step: node.step.map(step).transpose()?,
-        slides: node.slides,
+        slides: node.slides.map(|slides| slides.into_iter().map(slide).collect()),
         reverse: node.reverse,
         storage: node.storage.as_deref().map(literal::storage).transpose()?,
         bound: None,

@@ -76,7 +76,7 @@ pub struct Node {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<Json>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub slides: Option<Vec<crate::Slide>>,
+    pub slides: Option<Vec<Slide>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reverse: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -97,6 +97,14 @@ pub struct Node {
     pub region: Option<Box<Graph>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub second: Option<Box<Graph>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Slide {
+    pub stride: usize,
+    pub dilation: usize,
+    pub padding: usize,
 }
 
 #[derive(Serialize, Deserialize)]

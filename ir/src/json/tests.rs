@@ -224,6 +224,9 @@ fn growth_is_limited() {
     assert!(error_with("/graph/nodes/0", nested(33)).contains("limit of 32"));
     assert!(error_with("/graph/nodes/0", nested(60)).contains("recursion limit"));
     assert!(Model::from_json(&format!("{{\"a\":{}", "[".repeat(1_000_000))).is_err());
+    assert!(
+        Model::from_json(&"{".repeat(10_000_001)).unwrap_err().cause.contains("10000000 nodes")
+    );
 }
 
 /// Replaces, removes or repeats something in a tree, at a random place.

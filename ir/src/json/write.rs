@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 use super::schema::{self, MAX_EXACT, VERSION};
 use crate::attributes::Attributes;
 use crate::text::literal;
-use crate::{Constraint, Dim, Graph, Kind, MAX_NESTING, Model, Op, Scalar, Tensor, Type};
+use crate::{Constraint, Dim, Graph, Kind, MAX_NESTING, Model, Op, Scalar, Slide, Tensor, Type};
 
 pub fn model(model: &Model) -> schema::Model {
     // Calls too deep to load again are inlined, which leaves the function as it is. Inference
@@ -56,54 +56,32 @@ fn graph(graph: &Graph) -> schema::Graph {
 }
 
 fn node(op: &Op, args: Vec<usize>) -> schema::Node {
-    // Only the ops that lowering emits have a bound or a cause, and they are never stored.
-    let Attributes {
-        value,
-        dtype,
-        shape,
-        order,
-        axes,
-        axis,
-        batch,
-        len,
-        step,
-        slides,
-        reverse,
-        storage,
-        bound: _,
-        cause: _,
-        fixed,
-        carries,
-        of,
-        ranks,
-        root,
-        packing,
-        region,
-        second,
-    } = Attributes::of(op);
+    // Only the ops that lowering emits have a `bound` or a `cause`, and they are never stored.
+    let a = Attributes::of(op);
+    let slide = |Slide { stride, dilation, padding }| schema::Slide { stride, dilation, padding };
     schema::Node {
         op: op.name().into(),
         args,
-        dtype: dtype.or(value.map(Scalar::dtype)).map(|dtype| dtype.to_string()),
-        value: value.map(scalar),
-        shape: shape.map(|shape| shape.iter().map(dim).collect()),
-        order,
-        axes,
-        axis,
-        batch,
-        len: len.as_ref().map(dim),
-        step: step.map(|step| dim(&Dim::int(step))),
-        slides,
-        reverse,
-        storage: storage.map(|storage| storage.to_string()),
-        fixed,
-        carries,
-        of: of.map(|exchange| exchange.to_string()),
-        ranks,
-        root,
-        packing,
-        region: region.map(|region| Box::new(graph(&region))),
-        second: second.map(|region| Box::new(graph(&region))),
+        dtype: a.dtype.or(a.value.map(Scalar::dtype)).map(|dtype| dtype.to_string()),
+        value: a.value.map(scalar),
+        shape: a.shape.map(|shape| shape.iter().map(dim).collect()),
+        order: a.order,
+        axes: a.axes,
+        axis: a.axis,
+        batch: a.batch,
+        len: a.len.as_ref().map(dim),
+        step: a.step.map(|step| dim(&Dim::int(step))),
+        slides: a.slides.map(|slides| slides.into_iter().map(slide).collect()),
+        reverse: a.reverse,
+        storage: a.storage.map(|storage| storage.to_string()),
+        fixed: a.fixed,
+        carries: a.carries,
+        of: a.of.map(|exchange| exchange.to_string()),
+        ranks: a.ranks,
+        root: a.root,
+        packing: a.packing,
+        region: a.region.map(|region| Box::new(graph(&region))),
+        second: a.second.map(|region| Box::new(graph(&region))),
     }
 }
 

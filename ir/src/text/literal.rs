@@ -54,6 +54,7 @@ pub fn storage(name: &str) -> Result<Storage, String> {
     Storage::from_name(name).ok_or_else(|| format!("there is no storage named {name:?}"))
 }
 
+/// The collective of this name.
 pub fn exchange(name: &str) -> Result<Exchange, String> {
     Exchange::from_name(name).ok_or_else(|| format!("there is no collective named {name:?}"))
 }

@@ -1,7 +1,6 @@
 //! A graph in a file, and the weights beside it.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use jounce::{Array, Graph, io};
@@ -19,10 +18,9 @@ pub struct Stored {
 
 impl Stored {
     pub fn read(path: &Path) -> Result<Self> {
-        let bytes = fs::read(path).map_err(|error| format!("{}: {error}", path.display()))?;
-        let graph = Graph::from_json(&String::from_utf8_lossy(&bytes)).map_err(|error| {
-            let hint = "a model from ONNX or MXNet needs `jounce import` first";
-            format!("{} is not a valid graph: {} ({hint})", path.display(), error.cause)
+        let graph = io::load_graph(path).map_err(|error| {
+            let hint = " (a model from ONNX or MXNet needs `jounce import` first)";
+            error.cause + if path.is_file() { hint } else { "" }
         })?;
         let beside = weights_file(path);
         let mut all = if beside.exists() { io::load(beside)? } else { Arrays::new() };

@@ -3,11 +3,13 @@
 use std::ops::{Bound, Range, RangeBounds};
 use std::path::Path;
 
-use jounce_ir::Result;
+use jounce_ir::{DType, Result};
 
-use super::{Text, expected, parse};
+use super::lines::Lines;
+use super::{computed, expected, parse, push, vector};
 use crate::array::caller;
-use crate::{Array, array, sparse};
+use crate::io::{Fault, declared_type, fail, on_file};
+use crate::{Array, sparse};
 
 /// Reads a libsvm file into its features, a csr matrix with a row per example, and its labels. Both
 /// are `f64`. Query ids are skipped.
@@ -27,7 +29,7 @@ pub fn read_libsvm(
     path: impl AsRef<Path>,
     indices: impl RangeBounds<usize>,
 ) -> Result<(Array, Array)> {
-    let text = Text::read(path.as_ref(), caller("read_libsvm"))?;
+    let path = path.as_ref();
     let first = match indices.start_bound() {
         Bound::Included(&first) => first,
         Bound::Excluded(before) => before.saturating_add(1),
@@ -38,9 +40,11 @@ pub fn read_libsvm(
         Bound::Excluded(&end) => Some(end),
         Bound::Unbounded => None,
     };
-    let examples = Examples::parse(&text, &(first..end.unwrap_or(usize::MAX)))?;
-    let end = end.unwrap_or_else(|| examples.end());
-    examples.into_arrays(&text, first..end)
+    on_file("read_libsvm", caller("read_libsvm"), path, || {
+        let examples = Examples::read(path, &(first..end.unwrap_or(usize::MAX)))?;
+        let end = end.unwrap_or_else(|| examples.end());
+        examples.into_arrays(first..end)
+    })
 }
 
 /// Reads libsvm files that belong together, such as a training set and a test set, so that they
@@ -57,79 +61,82 @@ pub fn read_libsvm(
 pub fn read_libsvm_files<const N: usize>(
     paths: [impl AsRef<Path>; N],
 ) -> Result<[(Array, Array); N]> {
-    let origin = caller("read_libsvm_files");
+    const OP: &str = "read_libsvm_files";
+    let origin = caller(OP);
     let (mut files, mut first, mut end) = (Vec::new(), 1, 0);
-    for path in &paths {
-        let text = Text::read(path.as_ref(), origin)?;
-        let examples = Examples::parse(&text, &(0..usize::MAX))?;
-        first = examples.entries.iter().fold(first, |first, entry| first.min(entry.0));
+    for path in paths.iter().map(AsRef::as_ref) {
+        let examples = on_file(OP, origin, path, || Examples::read(path, &(0..usize::MAX)))?;
+        first = examples.indices.iter().copied().fold(first, usize::min);
         end = end.max(examples.end());
-        files.push((text, examples));
+        files.push((path, examples));
     }
-    let arrays = files.into_iter().map(|(text, examples)| examples.into_arrays(&text, first..end));
+    let arrays = files
+        .into_iter()
+        .map(|(path, examples)| on_file(OP, origin, path, || examples.into_arrays(first..end)));
     let arrays = arrays.collect::<Result<Vec<_>>>()?;
     Ok(std::array::from_fn(|i| arrays[i].clone()))
 }
 
 /// Labelled rows in csr form, with the indices as the file spells them.
+#[derive(Default)]
 struct Examples {
     labels: Vec<f64>,
-    entries: Vec<(usize, f64)>,
+    values: Vec<f64>,
+    indices: Vec<usize>,
     indptr: Vec<i64>,
+    /// The line in hand, which may come in any order.
+    row: Vec<(usize, f64)>,
 }
 
 impl Examples {
-    fn parse(text: &Text, indices: &Range<usize>) -> Result<Self> {
-        let mut examples = Self { labels: Vec::new(), entries: Vec::new(), indptr: vec![0] };
-        for (number, line) in text.lines().filter(|(_, line)| !line.starts_with('#')) {
-            examples.push(line, indices).map_err(|cause| text.error_at(number, cause))?;
-        }
+    fn read(path: &Path, indices: &Range<usize>) -> Result<Self, Fault> {
+        let mut lines = Lines::open(path)?;
+        let mut examples = Self { indptr: vec![0], ..Self::default() };
+        while lines.parse_next(Some(b'#'), |line| examples.add(line, indices))?.is_some() {}
         Ok(examples)
     }
 
-    fn push(&mut self, line: &str, indices: &Range<usize>) -> Result<(), String> {
-        let line = line.split_once('#').map_or(line, |(data, _comment)| data);
+    fn add(&mut self, line: &str, indices: &Range<usize>) -> Result<(), Fault> {
         let mut words = line.split_whitespace().peekable();
-        self.labels.push(parse(words.next(), "one number as the label")?);
+        push(&mut self.labels, parse(words.next(), "one number as the label")?)?;
         if let Some(query) = words.next_if(|word| word.starts_with("qid:")) {
             parse::<i64>(query.strip_prefix("qid:"), "an integer after qid:")?;
         }
-        let start = self.entries.len();
-        for word in words {
-            self.entries.push(entry(word, indices)?);
+        words.try_for_each(|word| push(&mut self.row, entry(word, indices)?))?;
+        self.row.sort_unstable_by_key(|entry| entry.0);
+        if let Some(pair) = self.row.windows(2).find(|pair| pair[0].0 == pair[1].0) {
+            return fail(format!("the feature index {} comes twice", pair[0].0));
         }
-        let row = &mut self.entries[start..];
-        row.sort_unstable_by_key(|entry| entry.0);
-        if let Some(pair) = row.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-            return Err(format!("the feature index {} comes twice", pair[0].0));
+        for (index, value) in self.row.drain(..) {
+            push(&mut self.indices, index)?;
+            push(&mut self.values, value)?;
         }
-        self.indptr.push(self.entries.len() as i64);
-        Ok(())
+        push(&mut self.indptr, self.values.len() as i64)
     }
 
     /// One more than the highest index.
     fn end(&self) -> usize {
-        self.entries.iter().map(|entry| entry.0 + 1).max().unwrap_or(0)
+        self.indices.iter().max().map_or(0, |highest| highest + 1)
     }
 
-    fn into_arrays(self, text: &Text, indices: Range<usize>) -> Result<(Array, Array)> {
-        let column = |(index, value): (usize, f64)| ((index - indices.start) as i64, value);
-        let (columns, values): (Vec<_>, Vec<_>) = self.entries.into_iter().map(column).unzip();
-        let shape = [self.labels.len(), indices.len()];
-        let features = sparse::csr(array(values), array(columns), array(self.indptr), shape);
-        Ok((text.finish(features)?, text.finish(array(self.labels))?))
+    fn into_arrays(self, range: Range<usize>) -> Result<(Array, Array), Fault> {
+        let shape = declared_type(DType::F64, &[self.labels.len(), range.len()])?.shape;
+        // Items of one size are collected in place.
+        let columns = self.indices.into_iter().map(|index| (index - range.start) as i64).collect();
+        let features =
+            sparse::csr(vector(self.values), vector(columns), vector(self.indptr), shape);
+        Ok((computed(features)?, computed(vector(self.labels))?))
     }
 }
 
-fn entry(word: &str, indices: &Range<usize>) -> Result<(usize, f64), String> {
+fn entry(word: &str, indices: &Range<usize>) -> Result<(usize, f64), Fault> {
     let (index, value) = word.split_once(':').ok_or_else(|| expected("INDEX:VALUE", Some(word)))?;
     match parse(Some(index), "a feature index")? {
         index if indices.contains(&index) => Ok((index, parse(Some(value), "a feature's value")?)),
-        0 if indices.start == 1 => {
-            Err("the feature index is 0, but indices start at 1; pass `0..` \
-             for this file and those that go with it, or use read_libsvm_files"
-                .to_owned())
-        }
-        index => Err(format!("the feature index {index} is out of the range {indices:?}")),
+        0 if indices.start == 1 => fail(
+            "the feature index is 0, but indices start at 1; pass `0..` \
+             for this file and those that go with it, or use read_libsvm_files",
+        ),
+        index => fail(format!("the feature index {index} is out of the range {indices:?}")),
     }
 }

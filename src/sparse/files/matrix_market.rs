@@ -1,23 +1,27 @@
 //! The Matrix Market exchange format: a banner, a line of sizes, and then a line per entry.
 
 use std::path::Path;
-use std::str::SplitWhitespace as Words;
+use std::str::{FromStr, SplitWhitespace as Words};
 
-use jounce_ir::{Complex64, Element, Result};
+use jounce_ir::{Complex64, DType, Element, Result};
 
-use super::{Text, expected, parse};
+use super::lines::{Lines, at_line};
+use super::{computed, expected, parse, push, vector};
 use crate::array::caller;
-use crate::{Array, array, sparse};
+use crate::io::{Fault, declared_type, fail, on_file};
+use crate::{Array, sparse};
 
 /// Each row of a csr matrix takes memory, so a file of a few bytes could ask for any amount.
 const MAX_EMPTY_ROWS: usize = 100_000_000;
+
+const COMMENT: Option<u8> = Some(b'%');
 
 /// Reads a Matrix Market file, like SciPy's `mmread`.
 ///
 /// A `coordinate` file gives a csr matrix, with duplicates summed, and an `array` file a dense one.
 /// The dtype is `f64` for `real` and `pattern`, `i64` for `integer`, `u64` for `unsigned-integer`
 /// and `complex128` for `complex`. The other half of a `symmetric`, `skew-symmetric` or `hermitian`
-/// matrix is filled in.
+/// matrix is filled in, so it is an error to list an entry and also its mirror image.
 ///
 /// ```
 /// # use jounce::prelude::*;
@@ -28,22 +32,24 @@ const MAX_EMPTY_ROWS: usize = 100_000_000;
 /// ```
 #[track_caller]
 pub fn read_matrix_market(path: impl AsRef<Path>) -> Result<Array> {
-    let text = Text::read(path.as_ref(), caller("read_matrix_market"))?;
-    let mut lines = text.lines();
-    let (number, line) = lines.next().ok_or_else(|| text.error("the file is empty"))?;
-    let banner = Banner::parse(line).map_err(|cause| text.error_at(number, cause))?;
+    let path = path.as_ref();
+    on_file("read_matrix_market", caller("read_matrix_market"), path, || read(path))
+}
 
-    let mut lines = lines.filter(|(_, line)| !line.starts_with('%'));
-    let (number, line) = lines.next().ok_or_else(|| text.error("the line of sizes is missing"))?;
-    let header = Header::parse(banner, line).map_err(|cause| text.error_at(number, cause))?;
-
-    let body = Body { text: &text, header, sizes_line: number };
-    text.finish(match banner.field {
-        Field::Real | Field::Pattern => body.read::<f64>(lines)?,
-        Field::Integer => body.read::<i64>(lines)?,
-        Field::Unsigned => body.read::<u64>(lines)?,
-        Field::Complex => body.read::<Complex64>(lines)?,
-    })
+fn read(path: &Path) -> Result<Array, Fault> {
+    let mut lines = Lines::open(path)?;
+    let Some(banner) = lines.parse_next(None, Banner::parse)? else {
+        return fail("the file is empty");
+    };
+    let Some(header) = lines.parse_next(COMMENT, |line| Header::parse(banner, line))? else {
+        return fail("the line of sizes is missing");
+    };
+    computed(match banner.field {
+        Field::Real | Field::Pattern => Entries::<f64>::read(&header, lines)?.into_array(),
+        Field::Integer => Entries::<i64>::read(&header, lines)?.into_array(),
+        Field::Unsigned => Entries::<u64>::read(&header, lines)?.into_array(),
+        Field::Complex => Entries::<Complex64>::read(&header, lines)?.into_array(),
+    }?)
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -96,14 +102,14 @@ struct Banner {
 }
 
 impl Banner {
-    fn parse(line: &str) -> Result<Self, String> {
+    fn parse(line: &str) -> Result<Self, Fault> {
         let words = &mut line.split_whitespace();
         // Some collections of graphs have a single percent sign.
         keyword(words, &[("%%MatrixMarket", ()), ("%MatrixMarket", ())])?;
         keyword(words, &[("matrix", ())])?;
         let (format, field) = (keyword(words, FORMATS)?, keyword(words, FIELDS)?);
         if (format, field) == (Format::Array, Field::Pattern) {
-            return Err("a pattern needs the coordinate format".to_owned());
+            return fail("a pattern needs the coordinate format");
         }
         Ok(Self { format, field, symmetry: keyword(words, SYMMETRIES)? })
     }
@@ -118,16 +124,15 @@ struct Header {
 }
 
 impl Header {
-    fn parse(banner: Banner, line: &str) -> Result<Self, String> {
+    fn parse(banner: Banner, line: &str) -> Result<Self, Fault> {
         let words = &mut line.split_whitespace();
         let rows: usize = parse(words.next(), "the number of rows")?;
         let columns: usize = parse(words.next(), "the number of columns")?;
         if banner.symmetry != Symmetry::General && rows != columns {
-            return Err(format!("a matrix with a symmetry is square, not {rows} by {columns}"));
+            return fail(format!("a matrix with a symmetry is square, not {rows} by {columns}"));
         }
-        let Some(size) = rows.checked_mul(columns) else {
-            return Err(format!("a matrix of {rows} by {columns} is too large"));
-        };
+        declared_type(DType::F64, &[rows, columns])?;
+        let size = rows * columns;
         let count = match (banner.format, banner.symmetry) {
             (Format::Coordinate, _) => parse(words.next(), "the number of entries")?,
             (Format::Array, Symmetry::General) => size,
@@ -135,7 +140,7 @@ impl Header {
             (Format::Array, _) => (size - rows) / 2 + rows,
         };
         if banner.format == Format::Coordinate && rows.saturating_sub(count) > MAX_EMPTY_ROWS {
-            return Err(format!(
+            return fail(format!(
                 "{rows} rows are too many for {count} entries: each takes memory, and at most \
                  {MAX_EMPTY_ROWS} may be empty"
             ));
@@ -156,76 +161,104 @@ impl Header {
     }
 }
 
-/// The lines after the header.
-struct Body<'a> {
-    text: &'a Text<'a>,
-    header: Header,
-    sizes_line: usize,
+/// What the lines after the header list, with the mirror image of each entry that has one.
+struct Entries<'a, T> {
+    header: &'a Header,
+    rows: Vec<i64>,
+    columns: Vec<i64>,
+    values: Vec<T>,
 }
 
-impl Body<'_> {
-    fn read<'a, T: Number>(&self, lines: impl Iterator<Item = (usize, &'a str)>) -> Result<Array> {
-        let Header { banner, shape, count } = self.header;
-        let (mut entries, mut places, mut found) = (Vec::new(), self.header.places(), 0);
-        for (number, line) in lines {
-            found += 1;
-            let pushed = match banner.format {
-                _ if found > count => Err(format!("the header promises only {count} entries")),
-                Format::Coordinate => self.push::<T>(line, None, &mut entries),
-                Format::Array => self.push(line, places.next(), &mut entries),
-            };
-            pushed.map_err(|cause| self.text.error_at(number, cause))?;
+impl<'a, T: Number> Entries<'a, T> {
+    fn read(header: &'a Header, mut lines: Lines) -> Result<Self, Fault> {
+        let mut entries =
+            Self { header, rows: Vec::new(), columns: Vec::new(), values: Vec::new() };
+        let (count, sizes_line, mut places) = (header.count, lines.number, header.places());
+        for found in 0..count {
+            let place = if header.banner.format == Format::Array { places.next() } else { None };
+            if lines.parse_next(COMMENT, |line| entries.add(line, place))?.is_none() {
+                let cause = format!("the header promises {count} entries, but {found} follow");
+                return Err(at_line(sizes_line, Fault(cause)));
+            }
         }
-        if found < count {
-            let cause = format!("the header promises {count} entries, but {found} follow");
-            return Err(self.text.error_at(self.sizes_line, cause));
-        }
-        Ok(match banner.format {
-            Format::Coordinate => compressed(&entries, shape),
-            Format::Array => dense(&entries, shape),
-        })
+        let extra = |_: &str| fail::<()>(format!("the header promises only {count} entries"));
+        lines.parse_next(COMMENT, extra).map(|_| entries)
     }
 
     /// Adds a line's entry and its mirror image. The line starts with its place, unless that is given.
-    fn push<T: Number>(
-        &self,
-        line: &str,
-        place: Option<[usize; 2]>,
-        entries: &mut Vec<([usize; 2], T)>,
-    ) -> Result<(), String> {
-        let Header { banner, shape: [rows, columns], .. } = self.header;
+    fn add(&mut self, line: &str, place: Option<[usize; 2]>) -> Result<(), Fault> {
+        let Header { banner, shape: [rows, columns], .. } = *self.header;
         let words = &mut line.split_whitespace();
         let [row, column] = match place {
             Some(place) => place,
             None => [index(words, "a row", rows)?, index(words, "a column", columns)?],
         };
         let value = if banner.field == Field::Pattern { T::ONE } else { T::parse(words)? };
-        entries.push(([row, column], value));
-        let mirrored = match banner.symmetry {
-            _ if row == column => None,
-            Symmetry::General => None,
-            Symmetry::Symmetric => Some(value),
-            Symmetry::Skew => Some(value.negated().ok_or("the value's negative does not fit")?),
-            Symmetry::Hermitian => Some(value.conjugate()),
-        };
-        entries.extend(mirrored.map(|value| ([column, row], value)));
-        end_of_line(words)
+        end_of_line(words)?;
+        self.push(row, column, value)?;
+        match (banner.symmetry, value.negated()) {
+            _ if row == column => Ok(()),
+            (Symmetry::General, _) => Ok(()),
+            (Symmetry::Symmetric, _) => self.push(column, row, value),
+            (Symmetry::Skew, Some(negated)) => self.push(column, row, negated),
+            (Symmetry::Skew, None) => fail("the value's negative does not fit"),
+            (Symmetry::Hermitian, _) => self.push(column, row, value.conjugate()),
+        }
+    }
+
+    fn push(&mut self, row: usize, column: usize, value: T) -> Result<(), Fault> {
+        push(&mut self.rows, row as i64)?;
+        push(&mut self.columns, column as i64)?;
+        push(&mut self.values, value)
+    }
+
+    fn places(&self) -> impl Iterator<Item = (i64, i64)> {
+        self.rows.iter().copied().zip(self.columns.iter().copied())
+    }
+
+    /// A file that lists a whole matrix under a symmetric banner would be read as twice its values.
+    fn refuse_both_halves(&self) -> Result<(), Fault> {
+        // Off the diagonal, each listed entry is followed by its mirror image.
+        let listed = || self.places().filter(|(row, column)| row != column).step_by(2);
+        let mut upper = Vec::new();
+        listed().filter(|(row, column)| row < column).try_for_each(|at| push(&mut upper, at))?;
+        upper.sort_unstable();
+        match listed().find(|&(row, column)| upper.binary_search(&(column, row)).is_ok()) {
+            Some((row, column)) => fail(format!(
+                "both ({0}, {1}) and ({1}, {0}) are listed; list one half of the matrix, or call \
+                 it general in the first line",
+                row + 1,
+                column + 1
+            )),
+            None => Ok(()),
+        }
+    }
+
+    fn into_array(self) -> Result<Array, Fault> {
+        let Header { banner, shape: shape @ [rows, columns], .. } = *self.header;
+        if banner.format == Format::Coordinate {
+            if banner.symmetry != Symmetry::General {
+                self.refuse_both_halves()?;
+            }
+            let values = vector(self.values);
+            return Ok(sparse::from_triplets(
+                values,
+                vector(self.rows),
+                vector(self.columns),
+                shape,
+            ));
+        }
+        let mut elements = Vec::new();
+        elements.try_reserve_exact(rows * columns)?;
+        elements.resize(rows * columns, T::default());
+        for ((row, column), &value) in self.places().zip(&self.values) {
+            elements[row as usize * columns + column as usize] = value;
+        }
+        Ok(Array::from_vec(elements, shape))
     }
 }
 
-fn compressed<T: Number>(entries: &[([usize; 2], T)], shape: [usize; 2]) -> Array {
-    let along = |axis: usize| array(Vec::from_iter(entries.iter().map(|e| e.0[axis] as i64)));
-    let values = Array::from_vec(entries.iter().map(|e| e.1).collect(), [entries.len()]);
-    sparse::from_triplets(values, along(0), along(1), shape)
-}
-
-fn dense<T: Number>(entries: &[([usize; 2], T)], [rows, columns]: [usize; 2]) -> Array {
-    let mut elements = vec![T::default(); rows * columns];
-    entries.iter().for_each(|&([row, column], value)| elements[row * columns + column] = value);
-    Array::from_vec(elements, [rows, columns])
-}
-
-fn keyword<T: Copy>(words: &mut Words, known: &[(&str, T)]) -> Result<T, String> {
+fn keyword<T: Copy>(words: &mut Words, known: &[(&str, T)]) -> Result<T, Fault> {
     let word = words.next();
     let found = known.iter().find(|(name, _)| word.is_some_and(|w| w.eq_ignore_ascii_case(name)));
     let names = || known.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(" or ");
@@ -233,14 +266,14 @@ fn keyword<T: Copy>(words: &mut Words, known: &[(&str, T)]) -> Result<T, String>
 }
 
 /// Reads an index that counts from one, and returns it counted from zero.
-fn index(words: &mut Words, what: &str, size: usize) -> Result<usize, String> {
+fn index(words: &mut Words, what: &str, size: usize) -> Result<usize, Fault> {
     match parse(words.next(), what)? {
         index if (1..=size).contains(&index) => Ok(index - 1),
-        index => Err(format!("expected {what} from 1 to {size}, found {index}")),
+        index => fail(format!("expected {what} from 1 to {size}, found {index}")),
     }
 }
 
-fn end_of_line(words: &mut Words) -> Result<(), String> {
+fn end_of_line(words: &mut Words) -> Result<(), Fault> {
     words.next().map_or(Ok(()), |word| Err(expected("the end of the line", Some(word))))
 }
 
@@ -248,7 +281,7 @@ fn end_of_line(words: &mut Words) -> Result<(), String> {
 trait Number: Element + Default {
     const ONE: Self;
 
-    fn parse(words: &mut Words) -> Result<Self, String>;
+    fn parse(words: &mut Words) -> Result<Self, Fault>;
 
     fn negated(self) -> Option<Self>;
 
@@ -257,13 +290,33 @@ trait Number: Element + Default {
     }
 }
 
+/// A float, whose exponent Fortran may have marked with a `D`.
+fn real(word: Option<&str>, what: &str) -> Result<f64, Fault> {
+    const LONGEST: usize = 100;
+    let fortran = |word: &str| word.replace(['d', 'D'], "e").parse().ok();
+    let value = word.and_then(|word| match word.parse() {
+        Ok(value) => Some(value),
+        Err(_) => (word.len() <= LONGEST).then(|| fortran(word))?,
+    });
+    value.ok_or_else(|| expected(what, word))
+}
+
+/// An integer, which may be written as a float that holds it exactly, such as `1e+05`.
+fn whole<T: FromStr + TryFrom<i64>>(word: Option<&str>, what: &str) -> Result<T, Fault> {
+    const EXACT_BELOW: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
+    parse(word, what).or_else(|fault| {
+        let value = real(word, what).ok().filter(|x| x.fract() == 0.0 && x.abs() < EXACT_BELOW);
+        value.and_then(|x| T::try_from(x as i64).ok()).ok_or(fault)
+    })
+}
+
 macro_rules! real_number {
-    ($type:ty, $what:literal, $negate:expr) => {
+    ($type:ty, $parse:ident, $what:literal, $negate:expr) => {
         impl Number for $type {
             const ONE: Self = 1 as Self;
 
-            fn parse(words: &mut Words) -> Result<Self, String> {
-                parse(words.next(), $what)
+            fn parse(words: &mut Words) -> Result<Self, Fault> {
+                $parse(words.next(), $what)
             }
 
             fn negated(self) -> Option<Self> {
@@ -273,16 +326,16 @@ macro_rules! real_number {
     };
 }
 
-real_number!(f64, "a number", |x: f64| Some(-x));
-real_number!(i64, "a 64-bit integer", i64::checked_neg);
-real_number!(u64, "an unsigned 64-bit integer", u64::checked_neg);
+real_number!(f64, real, "a number", |x: f64| Some(-x));
+real_number!(i64, whole, "a 64-bit integer", i64::checked_neg);
+real_number!(u64, whole, "an unsigned 64-bit integer", u64::checked_neg);
 
 impl Number for Complex64 {
     const ONE: Self = Self::new(1.0, 0.0);
 
-    fn parse(words: &mut Words) -> Result<Self, String> {
-        let re = parse(words.next(), "a real part")?;
-        Ok(Self::new(re, parse(words.next(), "an imaginary part")?))
+    fn parse(words: &mut Words) -> Result<Self, Fault> {
+        let re = real(words.next(), "a real part")?;
+        Ok(Self::new(re, real(words.next(), "an imaginary part")?))
     }
 
     fn negated(self) -> Option<Self> {

@@ -83,6 +83,22 @@ fn a_bad_npy_file_is_an_error() {
 }
 
 #[test]
+fn the_entries_of_an_archive_cannot_share_their_bytes() -> Result<()> {
+    let (_folder, path) = scratch("x.npz");
+    io::save_npz(&path, &[Array::from_vec(vec![0u8; 1000], [1000]), array(1)])?;
+    let mut bytes = fs::read(&path).unwrap();
+    let is_entry = |at: &usize| bytes[*at..].starts_with(b"PK\x01\x02");
+    let [first, second] = (0..bytes.len()).filter(is_entry).collect::<Vec<_>>()[..] else {
+        panic!()
+    };
+    // All of the first entry of the directory but its name.
+    bytes.copy_within(first..first + 46, second);
+    fs::write(&path, bytes).unwrap();
+    assert_fails(io::load_npz(&path), "the entries overlap");
+    Ok(())
+}
+
+#[test]
 fn a_bad_npz_file_is_an_error_that_names_the_array() -> Result<()> {
     let (_folder, path) = scratch("x.npz");
     io::save_npz(&path, &Array::from_vec(b"some data".to_vec(), [9]))?;
@@ -90,6 +106,9 @@ fn a_bad_npz_file_is_an_error_that_names_the_array() -> Result<()> {
     let load = |bytes: &[u8]| fs::write(&path, bytes).map(|()| io::load_npz(&path)).unwrap();
     assert_fails(load(&good[..good.len() - 30]), "truncated");
     assert_fails(load(&patched(&good, "some data", "same data")), "tensor \"arr_0\"");
+    // A zip64 end record that claims a million and one entries.
+    let end = [&b"PK\x06\x06"[..], &[0; 28], &1_000_001u64.to_le_bytes(), &[0; 58]].concat();
+    assert_fails(load(&end), "over the limit of 1000000");
     assert_fails(load(&patched(&good, "(9,), }    ", "(99999,), }")), "\"arr_0\": truncated");
     Ok(())
 }

@@ -1,4 +1,5 @@
-//! The readers. The values are those of scikit-learn's `load_svmlight_file` and SciPy's `mmread`.
+//! The readers. The values are those of scikit-learn's `load_svmlight_file` and SciPy's `mmread`,
+//! which however drops Fortran's exponents and those of integers.
 
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -26,7 +27,10 @@ fn assert_fails<T>(result: Result<T>, cause: &str) {
 
 #[test]
 fn libsvm_is_read_however_it_is_spelled() -> Result<()> {
-    let spellings: [&[u8]; 4] = [
+    let utf16 = "\u{feff}1 1:0.5 3:-2\r\n-1\r\n2.5 2:0.001".encode_utf16();
+    let utf16: Vec<_> = utf16.flat_map(u16::to_le_bytes).collect();
+    let spellings: [&[u8]; 5] = [
+        &utf16,
         b"1 1:0.5 3:-2\n-1\n2.5 2:0.001\n",
         b"\xef\xbb\xbf+1\t3:-2\t1:.5 \r\n\r\n-1.0\r\n2.5  2:1E-3",
         b"# caf\xe9\n1 qid:7 1:+0.5 3:-2 # 2:9\n  # more\n-1 qid:7#\n2.5 qid:8 2:1e-3\n\n",
@@ -75,6 +79,7 @@ fn a_bad_libsvm_line_is_named() {
         assert_fails(sparse::read_libsvm(path, ..=3), &format!("line 3: {cause}"));
     }
     assert_fails(sparse::read_libsvm(file("1 18446744073709551614:1"), ..), "");
+    assert_fails(sparse::read_libsvm(file(b"\x1f\x8b\x08"), ..), "line 1: this is not UTF-8");
     assert_fails(sparse::read_libsvm("no/such.txt", ..), "");
 }
 
@@ -87,6 +92,8 @@ fn matrix_market_has_every_format_and_symmetry() -> Result<()> {
         ("coordinate pattern symmetric\n2 2 2\n1 1\n2 1\n", [1.0, 1.0, 1.0, 0.0]),
         ("coordinate real skew-symmetric\n2 2 1\n2 1 3\n", [0.0, -3.0, 3.0, 0.0]),
         ("array real general\n2 2\n1\n2\n3\n4\n", [1.0, 3.0, 2.0, 4.0]),
+        ("array real general\n2 2\n1.5D+03\n-2d-1\n3.\n4E0\n", [1500.0, 3.0, -0.2, 4.0]),
+        ("coordinate real symmetric\n2 2 3\n1 2 3\n1 1 1\n1 2 2\n", [1.0, 5.0, 5.0, 0.0]),
         ("array real symmetric\n2 2\n1\n2\n3\n", [1.0, 2.0, 2.0, 3.0]),
         ("array real skew-symmetric\n2 2\n5\n", [0.0, -5.0, 5.0, 0.0]),
     ] {
@@ -96,6 +103,7 @@ fn matrix_market_has_every_format_and_symmetry() -> Result<()> {
     }
     let x = market("coordinate integer general\n1 2 1\n1 2 -9007199254740993\n")?;
     assert_eq!(x.to_vec::<i64>()?, [0, -9_007_199_254_740_993]);
+    assert_eq!(market("array integer general\n1 2\n1e+05\n-2.0")?.to_vec::<i64>()?, [100_000, -2]);
     let x = market("array complex hermitian\n2 2\n1 0\n2 3\n4 0\n")?;
     let elements = [(1.0, 0.0), (2.0, -3.0), (2.0, 3.0), (4.0, 0.0)];
     assert_eq!(x.to_vec::<Complex64>()?, elements.map(|(re, im)| Complex64::new(re, im)));
@@ -116,11 +124,13 @@ fn a_bad_matrix_market_line_is_named() {
         ("coordinate real general\n2 2 1\n1 1 1 2", "line 3: expected the end of the line"),
         ("coordinate integer general\n2 2 1\n1 1 1.5", "line 3: expected a 64-bit integer"),
         ("coordinate real general\n2 2 1\n1 1 1\n2 2 2", "line 4: the header promises only 1"),
+        ("coordinate integer general\n1 1 1\n1 1 1e17", "line 3: expected a 64-bit integer"),
+        ("coordinate real symmetric\n2 2 3\n1 1 1\n1 2 3\n2 1 3", "both (2, 1) and (1, 2) are"),
         ("array unsigned-integer skew-symmetric\n2 2\n1", "line 3: the value's negative"),
         ("coordinate real general\n2 2 999999999999999\n", "line 2: the header promises 9999"),
         ("coordinate real general\n5000000000 1 0\n", "line 2: 5000000000 rows are too many"),
         ("array real general\n1000000 1000000\n1\n", "line 2: the header promises 1000"),
-        ("array real general\n9999999999 9999999999\n", "line 2: a matrix of 9999999999 by"),
+        ("array real general\n9999999999 9999999999\n", "line 2: the shape [9999999999, 9"),
         ("array real general\n0 99999999999999\n1\n", "line 3: the header promises only 0"),
     ] {
         assert_fails(market(text), cause);
