@@ -1,6 +1,7 @@
 """Writes the files in tests/suite/files/data with NumPy, PyTorch and safetensors.
 
-version-1.safetensors is not among them: jounce wrote it, and it must never change.
+version-1.safetensors and run-1.safetensors are not among them: jounce wrote those, and they must
+never change.
 """
 
 from pathlib import Path

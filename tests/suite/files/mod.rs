@@ -1,7 +1,9 @@
 //! Saving and loading. `tools/file_cases.py` writes the files in `data/`.
 
 mod atomic;
+mod graphs;
 mod labels;
+mod limits;
 mod numpy;
 mod safetensors;
 

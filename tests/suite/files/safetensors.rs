@@ -114,6 +114,50 @@ fn version_1_loads_and_is_what_is_saved() -> Result<()> {
     Ok(())
 }
 
+/// What `run-1.safetensors` holds.
+#[derive(Clone, Tree)]
+struct Run {
+    model: nn::Linear,
+    adam: optim::AdamW,
+    sgd: optim::Sgd,
+    adagrad: optim::Adagrad,
+    random: Array,
+}
+
+impl Run {
+    fn new(model: nn::Linear, rate: f64) -> Self {
+        let (adam, adagrad) = (optim::AdamW::new(&model, rate), optim::Adagrad::new(&model, rate));
+        let sgd = optim::Sgd::with_momentum(&model, rate, 0.9);
+        Self { model, adam, sgd, adagrad, random: random::state() }
+    }
+
+    /// A step of each optimiser on half the sum of squares, whose gradient is the model itself.
+    fn step(&mut self) {
+        let slopes = self.model.clone();
+        self.adam.update(&mut self.model, &slopes);
+        self.sgd.update(&mut self.model, &slopes);
+        self.adagrad.update(&mut self.model, &slopes);
+    }
+}
+
+/// The file was saved after one draw from the seed 7, and one step at a rate of 0.1 from the weight
+/// `[1, -2]` and the bias 0.5. PyTorch gave the second step, and JAX the second draw.
+#[test]
+fn a_run_of_version_1_goes_on() -> Result<()> {
+    let mut run = Run::new(nn::Linear { weight: zeros([1, 2]), bias: Some(zeros([1])) }, 5.0);
+    io::load_into(fixture("run-1.safetensors"), &mut run)?;
+    random::restore(&run.random)?;
+    run.step();
+    assert_eq!(run.adam.steps().item::<i64>()?, 2);
+    let draw = random::uniform([1]);
+    let got =
+        run.model.leaves().into_iter().chain([&draw]).flat_map(|x| x.to_vec::<f32>().unwrap());
+    for (got, want) in got.zip([0.383553, -1.095377, 0.041462, 0.675134]) {
+        assert!((got - want).abs() < 1e-6, "{got} is not {want}");
+    }
+    Ok(())
+}
+
 #[test]
 fn a_damaged_file_is_an_error_that_names_the_tensor() -> Result<()> {
     let (_folder, path) = scratch("x.safetensors");
