@@ -5,13 +5,14 @@ mod conv;
 mod entries;
 mod fourier;
 mod linalg;
+mod order;
 
 use rustc_hash::FxHashMap;
 
 use crate::elementwise::binary;
 use crate::{
     Axes, Binary, DType, Dim, Entries, Error, Graph, Kind, Op, Reduction, Result, Scalar,
-    ScatterMode, Shape, Sizes, Tensor, Type, evaluate, lower_sparse, order,
+    ScatterMode, Shape, Sizes, Tensor, Type, evaluate, lower_sparse,
 };
 
 /// The most elements that the interpreter computes of one value. It takes many bytes for each.

@@ -27,7 +27,6 @@ mod linalg;
 mod model;
 mod nans;
 mod op;
-mod order;
 #[cfg(any(test, feature = "random"))]
 pub mod random;
 mod room;

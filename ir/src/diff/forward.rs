@@ -1,4 +1,5 @@
-//! Forward mode: the JVP rule of each primitive.
+//! Forward mode: the JVP rule of each primitive, with those of elementwise functions in
+//! [`elementwise`](super::elementwise).
 //!
 //! A rule is linear in its tangents and builds nothing for a zero. It makes its factors from primal
 //! values alone, so that all tangents share them. No rule conjugates.

@@ -1,4 +1,4 @@
-//! The interpreter's sorts and searches, along the last axis.
+//! Sorts and searches, along the last axis.
 
 use std::cmp::Ordering;
 
@@ -34,16 +34,16 @@ fn sorted_positions(x: &Tensor, reverse: bool) -> Vec<usize> {
     positions
 }
 
-pub(crate) fn sort(x: &Tensor) -> impl Iterator<Item = Scalar> {
+pub(super) fn sort(x: &Tensor) -> impl Iterator<Item = Scalar> {
     sorted_positions(x, false).into_iter().map(|position| x.get(position))
 }
 
-pub(crate) fn argsort(x: &Tensor, reverse: bool) -> Vec<Scalar> {
+pub(super) fn argsort(x: &Tensor, reverse: bool) -> Vec<Scalar> {
     let in_row = |position| Scalar::new((position % row_length(x)) as i64);
     sorted_positions(x, reverse).into_iter().map(in_row).collect()
 }
 
-pub(crate) fn search(sorted: &Tensor, values: &Tensor, side: Side) -> impl Iterator<Item = Scalar> {
+pub(super) fn search(sorted: &Tensor, values: &Tensor, side: Side) -> impl Iterator<Item = Scalar> {
     let len = row_length(sorted);
     let precedes = if side == Side::Left { Ordering::is_lt } else { Ordering::is_le };
     values.iter().enumerate().map(move |(position, value)| {
