@@ -1,5 +1,7 @@
 //! What the fuzz targets share: first inputs, a file to read from, and checks of what was accepted.
 
+pub mod words;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;

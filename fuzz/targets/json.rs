@@ -10,3 +10,5 @@ libfuzzer_sys::fuzz_target!(init: seed("json", models().map(|model| model.to_jso
         run_if_small(&jounce_ir::Model::from_json(json).unwrap().graph);
     }
 });
+
+jounce_fuzz::mutate_words!();

@@ -13,3 +13,5 @@ libfuzzer_sys::fuzz_target!(init: seed("libsvm", SEEDS), |bytes: &[u8]| {
     let _ = read_libsvm_files([&path]);
     let _ = read_libsvm(&path, 0..100);
 });
+
+jounce_fuzz::mutate_words!();

@@ -16,3 +16,5 @@ const SEEDS: [&str; 6] = [
 libfuzzer_sys::fuzz_target!(init: seed("matrix_market", SEEDS), |bytes: &[u8]| {
     let _ = jounce::sparse::read_matrix_market(file(bytes));
 });
+
+jounce_fuzz::mutate_words!();

@@ -11,3 +11,5 @@ libfuzzer_sys::fuzz_target!(init: seed("mxnet_symbol", fixtures(MODELS, ".json")
         assert_round_trip(&model.graph);
     }
 });
+
+jounce_fuzz::mutate_words!();

@@ -14,3 +14,5 @@ libfuzzer_sys::fuzz_target!(init: seed("text", models().map(|m| m.graph.to_strin
         run_if_small(&graph);
     }
 });
+
+jounce_fuzz::mutate_words!();
