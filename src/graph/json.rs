@@ -14,6 +14,9 @@ const WRITING: usize = 5;
 /// The memory that reading takes for each byte of text: a parsed copy, and the decoded bytes.
 const READING: usize = 2;
 
+/// The memory that a node takes while it is written.
+const NODE_BYTES: usize = 2048;
+
 impl Graph {
     /// The graph and its constants as versioned JSON.
     ///
@@ -35,7 +38,7 @@ impl Graph {
     fn model(&self) -> Result<Model> {
         let (graph, constants) = constants::take_apart(&self.0.ir, &self.0.constants)?;
         let sizes = constants.iter().map(|constant| Ok(constant.value()?.len()));
-        require_room(WRITING * sizes.sum::<Result<usize>>()?)?;
+        require_room(WRITING * sizes.sum::<Result<usize>>()? + NODE_BYTES * graph.nodes().len())?;
         Ok(Model {
             graph,
             inputs: self.inputs().to_vec(),

@@ -1,5 +1,6 @@
 //! Looking things up by the names of a graph's inputs and outputs.
 
+use std::collections::BTreeMap;
 use std::hash::Hasher;
 use std::ops::{Deref, Index};
 use std::sync::Arc;
@@ -169,9 +170,16 @@ impl std::fmt::Debug for Outputs {
 
 /// The shapes and storages that [`Graph::infer`](crate::Graph::infer) found for inputs and outputs.
 #[derive(Clone, Debug)]
-pub struct Shapes(pub(super) Vec<(String, Type)>);
+pub struct Shapes(BTreeMap<String, Type>);
 
 impl Shapes {
+    /// An input comes before an output of the same name, and hides it.
+    pub(super) fn new(types: impl Iterator<Item = (String, Type)>) -> Self {
+        let mut by_name = BTreeMap::new();
+        types.for_each(|(name, ty)| _ = by_name.entry(name).or_insert(ty));
+        Self(by_name)
+    }
+
     /// The shape of an input or output, with names left where the given shapes do not settle them.
     pub fn dims(&self, name: &str) -> Result<&Shape> {
         Ok(&self.ty(name)?.shape)
@@ -188,9 +196,8 @@ impl Shapes {
     }
 
     fn ty(&self, name: &str) -> Result<&Type> {
-        let found = self.0.iter().find(|(known, _)| known == name);
         let unknown = || Error::new("infer", format!("there is no input or output {name:?}"));
-        found.map(|(_, ty)| ty).ok_or_else(unknown)
+        self.0.get(name).ok_or_else(unknown)
     }
 
     /// The shape of an input or output. It is an error if the given shapes do not settle it.

@@ -18,7 +18,7 @@ impl Graph {
         let Inner { ir, inputs, outputs, .. } = &*self.0;
         let values = inputs.iter().zip(ir.inputs()).chain(outputs.iter().zip(ir.outputs()));
         let sized = |ty: &Type| Type { shape: sizes.apply(&ty.shape), ..*ty };
-        Ok(Shapes(values.map(|(name, &v)| (name.clone(), sized(ir.ty(v)))).collect()))
+        Ok(Shapes::new(values.map(|(name, &v)| (name.clone(), sized(ir.ty(v))))))
     }
 
     /// The code of all the graph's kernels, for inputs of these shapes. It needs no device.
