@@ -1,6 +1,6 @@
 //! Implicit hybridize: a read finds the program for the pending graph, or compiles it.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -19,6 +19,23 @@ const CAPACITY: usize = 256;
 
 thread_local! {
     static PROGRAMS: RefCell<Cache<Compiled>> = RefCell::new(Cache::new(CAPACITY));
+    static VET: Cell<Option<Vet>> = const { Cell::new(None) };
+}
+
+/// Sees a graph before it is computed, and may refuse it.
+type Vet = fn(&Graph) -> Result<()>;
+
+/// Has `vet` approve all that this thread computes during `work`.
+#[cfg(feature = "import")]
+pub(crate) fn vetted<T>(vet: Vet, work: impl FnOnce() -> T) -> T {
+    struct Restore(Option<Vet>);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            VET.set(self.0);
+        }
+    }
+    let _restore = Restore(VET.replace(Some(vet)));
+    work()
 }
 
 /// The program for one structure.
@@ -74,6 +91,9 @@ fn run(tape: &mut Tape) -> Result<()> {
     add_live_results(tape)?;
     choose_outputs(tape, targets);
     tape.key.add(&tape.device);
+    if let Some(vet) = VET.get() {
+        vet(&tape.graph(&[])?)?;
+    }
 
     PROGRAMS.with_borrow_mut(|programs| {
         let earlier = programs.get(&tape.key);

@@ -41,6 +41,11 @@ pub struct Error {
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
+    /// An index that a graph looks up in order to fail, where an input contradicts a declared
+    /// shape. Unlike a message, it survives in a stored graph and on every device.
+    #[doc(hidden)]
+    pub const CONTRADICTION: i32 = 0x7fff_c0de;
+
     /// An error with no origin yet.
     pub fn new(op: &'static str, cause: impl Into<String>) -> Self {
         Self { op, cause: cause.into(), origin: None }
@@ -48,6 +53,11 @@ impl Error {
 
     /// The run-time fault of a slice, pad, gather or scatter on an axis of length `size`.
     pub fn index_out_of_range(op: &'static str, index: i64, size: usize) -> Self {
+        if index == i64::from(Self::CONTRADICTION) {
+            let cause = "an input that gives sizes or axes is out of range: its value contradicts \
+                         the declared shape of the result";
+            return Self::new(op, cause);
+        }
         Self::new(op, format!("index {index} is out of range for an axis of length {size}"))
     }
 

@@ -104,6 +104,11 @@ impl Graph {
         })))
     }
 
+    #[cfg(feature = "import")]
+    pub(crate) fn ir(&self) -> &jounce_ir::Graph {
+        &self.0.ir
+    }
+
     /// The names of the inputs.
     pub fn inputs(&self) -> &[String] {
         &self.0.inputs

@@ -1,5 +1,17 @@
 //! Models from other frameworks, as [`Graph`]s that run, differentiate and save like any other.
 
+/// Returns an error of importing unless the condition holds.
+macro_rules! ensure {
+    ($condition:expr, $($cause:tt)+) => {{
+        let holds: bool = $condition;
+        if !holds {
+            return Err($crate::import::error(format!($($cause)+)));
+        }
+    }};
+}
+
+mod budget;
+mod files;
 mod mxnet;
 mod onnx;
 
@@ -8,7 +20,8 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use mxnet::{mxnet, mxnet_from_bytes};
 pub use onnx::onnx;
 
-use crate::{Array, Error, Graph, Outputs, Result, Shape, ToShape};
+use crate::trace::needs_history;
+use crate::{Array, Error, Graph, Outputs, Producer, Result, Shape, ToShape, sparse};
 
 /// An imported model.
 #[derive(Clone, Debug)]
@@ -40,13 +53,50 @@ impl Model {
         inputs.into_iter().chain(self.weights.iter().map(|(name, array)| (name.as_str(), array)))
     }
 
-    /// Computes the outputs from these inputs and the weights.
+    /// Computes the outputs from these inputs and the weights. An input that no output reads may
+    /// be left out: see [`Self::placeholders`].
     #[track_caller]
     pub fn run<'a>(
         &'a self,
         inputs: impl IntoIterator<Item = (&'a str, &'a Array)>,
     ) -> Result<Outputs> {
-        self.graph.run(self.with_weights(inputs))
+        let given: Vec<_> = self.with_weights(inputs).collect();
+        let unread = self.unread(&given).unwrap_or_default();
+        self.graph.run(given.into_iter().chain(unread.iter().map(|(name, x)| (name.as_str(), x))))
+    }
+
+    /// Zeros for the inputs that are not among these and that no output reads, such as the label
+    /// of an MXNet output layer. Finding them takes about as long as compiling, so a loop should
+    /// do it once, and pass them on.
+    ///
+    /// There are none while an input or a weight is being traced, as a gradient may read them.
+    pub fn placeholders<'a>(
+        &'a self,
+        inputs: impl IntoIterator<Item = (&'a str, &'a Array)>,
+    ) -> BTreeMap<String, Array> {
+        self.unread(&Vec::from_iter(self.with_weights(inputs))).unwrap_or_default()
+    }
+
+    /// What is wrong with the given arrays is left for the run to report.
+    fn unread(&self, given: &[(&str, &Array)]) -> Option<BTreeMap<String, Array>> {
+        let names = self.graph.inputs();
+        if given.len() >= names.len() || given.iter().any(|(_, x)| needs_history(x)) {
+            return None;
+        }
+        let shape = |&(name, x): &(_, &Array)| Some((name, x.try_shape().ok()?));
+        let given: BTreeMap<&str, _> = given.iter().map(shape).collect::<Option<_>>()?;
+        let shapes = self.graph.infer(given.clone()).ok()?;
+        let outline = self.graph.outline(given.clone()).ok()?;
+        let sources = outline.steps.iter().map(|step| &step.reads).chain(&outline.outputs);
+        let read: BTreeSet<_> = sources.flatten().collect();
+        let is_unread = |&(i, name): &(usize, &String)| {
+            !given.contains_key(name.as_str()) && !read.contains(&Producer::Input(i))
+        };
+        let zeros = |(_, name): (usize, &String)| {
+            let (storage, dtype) = (shapes.storage(name).ok()?, shapes.dtype(name).ok()?);
+            Some((name.clone(), sparse::zeros(storage, shapes.shape(name).ok()?, dtype)))
+        };
+        names.iter().enumerate().filter(is_unread).map(zeros).collect()
     }
 }
 
@@ -76,6 +126,13 @@ impl Options {
     pub fn value(mut self, input: impl Into<String>, value: Array) -> Self {
         self.values.insert(input.into(), value);
         self
+    }
+
+    /// Runs an import within the limits, which do not apply to the values that the caller gives.
+    fn limit(&self, import: impl FnOnce() -> Result<Model>) -> Result<Model> {
+        // One that fails says so where it is used.
+        self.values.values().for_each(|value| drop(crate::eval(value)));
+        budget::within(import)
     }
 
     /// Refuses a setting for anything but these inputs, as it is probably a misspelling.

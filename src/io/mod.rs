@@ -152,7 +152,7 @@ fn byte_len(ty: &Type) -> usize {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum ByteOrder {
+pub(crate) enum ByteOrder {
     Little,
     Big,
 }
@@ -166,7 +166,11 @@ fn swap_bytes(bytes: &mut [u8], dtype: DType) {
 }
 
 /// Reads straight into the array's own memory, so the file's alignment does not matter.
-fn read_elements(input: &mut dyn Read, ty: Type, order: ByteOrder) -> Result<Array, Fault> {
+pub(crate) fn read_elements(
+    input: &mut dyn Read,
+    ty: Type,
+    order: ByteOrder,
+) -> Result<Array, Fault> {
     let buffer = Buffer::from_pieces(byte_len(&ty), |piece| {
         input.read_exact(piece)?;
         if ty.dtype == DType::Bool {

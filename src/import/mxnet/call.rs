@@ -68,7 +68,7 @@ impl<'a, 's> Call<'a, 's> {
         let shape = shape.to_shape();
         let weight = self.weight_or(i, &shape, like)?;
         let (name, own) = (self.variables.name(self.entry(i)?), weight.dims());
-        require!(agree(own, &shape), "the tensor {name:?} has the shape {own}, not {shape}");
+        ensure!(agree(own, &shape), "the tensor {name:?} has the shape {own}, not {shape}");
         Ok(weight)
     }
 
@@ -115,7 +115,7 @@ impl<'a, 's> Call<'a, 's> {
 
     /// Refuses a flag that is set.
     pub fn forbid(&mut self, key: &'static str) -> Result<()> {
-        require!(!self.flag(key)?, "{key} = True is not supported");
+        ensure!(!self.flag(key)?, "{key} = True is not supported");
         Ok(())
     }
 
@@ -131,7 +131,7 @@ impl<'a, 's> Call<'a, 's> {
         let unread = self.node.attributes.iter();
         let unread = unread.filter(|(key, _)| !self.read.contains(key.as_str()) && !is_hint(key));
         let unread: Vec<_> = unread.map(|(key, value)| format!("{key} = {value}")).collect();
-        require!(unread.is_empty(), "{} is not supported", unread.join(" with "));
+        ensure!(unread.is_empty(), "{} is not supported", unread.join(" with "));
         Ok(())
     }
 }
@@ -140,7 +140,7 @@ impl<'a, 's> Call<'a, 's> {
 pub(super) fn axis_of(axis: i64, x: &Array) -> Result<usize> {
     let shape = x.try_dims()?;
     let rank = shape.rank() as i64;
-    require!((-rank..rank).contains(&axis), "axis {axis} is out of range for the shape {shape}");
+    ensure!((-rank..rank).contains(&axis), "axis {axis} is out of range for the shape {shape}");
     Ok(axis.rem_euclid(rank) as usize)
 }
 

@@ -3,6 +3,7 @@
 use super::call::{along, axis_of};
 use super::shapes::at_least_1d;
 use super::{Call, Single, Table};
+use crate::import::budget;
 use crate::prelude::*;
 use crate::{Dim, SliceItem, SliceRange};
 
@@ -25,7 +26,7 @@ pub(super) const OPS: Table<Single> = &[
     ("_sparse_retain", |c| Ok(c.input(0)?.retain(c.input(1)?.astype(DType::I64)))),
     ("slice crop", |c| {
         let (begin, end) = (c.required::<Vec<_>>("begin")?, c.required::<Vec<_>>("end")?);
-        require!(begin.len() == end.len(), "begin and end differ in length");
+        ensure!(begin.len() == end.len(), "begin and end differ in length");
         let steps = c.list::<Option<i64>>("step")?.into_iter().chain(std::iter::repeat(None));
         let bounds = begin.into_iter().zip(end).zip(steps);
         let items = bounds.map(|((begin, end), step)| range(begin, end, step.unwrap_or(1)));
@@ -102,7 +103,8 @@ pub(super) fn split(c: &mut Call) -> Result<Vec<Array>> {
     let (count, squeezes) = (c.required::<usize>("num_outputs")?, c.flag("squeeze_axis")?);
     let (axis, mut shape) = (axis_of(axis, &x)?, x.dims().to_vec());
     let len = shape.remove(axis);
-    require!(len.fixed().is_none_or(|len| count <= len), "{} has no {count} parts", x.dims());
+    ensure!(len.fixed().is_none_or(|len| count <= len), "{} has no {count} parts", x.dims());
+    budget::add_nodes(count)?;
     let parts = x.split(count, axis).into_iter();
     Ok(parts.map(|part| if squeezes { at_least_1d(part.reshape(&shape)) } else { part }).collect())
 }

@@ -48,7 +48,7 @@ fn softmax_output(c: &mut Call) -> Result<Array> {
     let label = c.input_or(1, &label_shape, &x)?;
 
     let (scale, smoothing) = (c.or("grad_scale", 1.0)?, c.or("smooth_alpha", 0.0)?);
-    require!(!is_multi || smoothing == 0.0, "smooth_alpha with multi_output is not supported");
+    ensure!(!is_multi || smoothing == 0.0, "smooth_alpha with multi_output is not supported");
     let (ignored, ignores) = (c.or("ignore_label", -1.0)? as i64, c.flag("use_ignore")?);
     let normalization = c.choice("normalization", &["null", "batch", "valid"])?;
     let uses_head = c.flag("out_grad")?;

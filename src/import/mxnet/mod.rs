@@ -1,15 +1,5 @@
 //! MXNet's exports: a symbol in JSON, and its arrays in a `.params` file.
 
-/// Returns an error with a formatted cause unless the condition holds.
-macro_rules! require {
-    ($holds:expr, $($cause:tt)*) => {
-        let holds: bool = $holds;
-        if !holds {
-            return Err($crate::import::error(format!($($cause)*)));
-        }
-    };
-}
-
 mod call;
 mod params;
 mod symbol;
@@ -26,14 +16,16 @@ mod shapes;
 mod windows;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 use std::path::Path;
 
-use super::{Model, Options, error, refuse_unsupported};
+use super::{Model, Options, budget, error, files, refuse_unsupported};
 use crate::{Array, Graph, Result};
 use call::Call;
 use symbol::{Node, Symbol};
 use variables::Variables;
+
+/// The most bytes in a symbol file.
+const MAX_SYMBOL: u64 = 1 << 30;
 
 /// Imports MXNet's symbol file and its parameters. Without those, the weights are inputs like any
 /// other. The graph is that of inference.
@@ -48,14 +40,18 @@ use variables::Variables;
 /// # Ok::<(), jounce::Error>(())
 /// ```
 pub fn mxnet(symbol: impl AsRef<Path>, params: Option<&Path>, options: &Options) -> Result<Model> {
-    let read = |path: &Path| {
-        fs::read(path).map_err(|cause| error(format!("cannot read {}: {cause}", path.display())))
-    };
-    mxnet_from_bytes(&read(symbol.as_ref())?, params.map(read).transpose()?.as_deref(), options)
+    let symbol = files::read(symbol.as_ref(), MAX_SYMBOL)?;
+    let params = params.map(|path| files::read(path, crate::io::MAX_FILE)).transpose()?;
+    mxnet_from_bytes(&symbol, params.as_deref(), options)
 }
 
 /// Like [`mxnet`], from the contents of the files.
 pub fn mxnet_from_bytes(symbol: &[u8], params: Option<&[u8]>, options: &Options) -> Result<Model> {
+    options.limit(|| import(symbol, params, options))
+}
+
+fn import(symbol: &[u8], params: Option<&[u8]>, options: &Options) -> Result<Model> {
+    budget::add_file(symbol.len() + params.map_or(0, <[u8]>::len));
     let symbol = Symbol::parse(symbol)?;
     let operators = symbol.nodes.iter().filter(|node| !node.is_variable());
     refuse_unsupported(operators.filter(|n| Rule::of(&n.op).is_none()).map(|n| n.op.clone()))?;
@@ -143,6 +139,7 @@ fn translate(symbol: &Symbol, variables: &mut Variables) -> Result<Graph> {
         while !taken.insert(name.clone()) {
             name = format!("{name}_{}", outputs.len());
         }
+        budget::add_bytes(name.len())?;
         outputs.push((name, variables.value(head, &results)?));
     }
     Graph::with_inputs(&variables.declared(), outputs).map_err(|fault| error(fault.cause))

@@ -1,10 +1,11 @@
 //! The `.params` file: a list of arrays, and then a list of their names, all little-endian.
 
 use bytemuck::Pod;
+use jounce_ir::MAX_RANK;
 
 use super::Weights;
-use crate::import::error;
-use crate::{Array, DType, Element, Result, bf16, f16, sparse};
+use crate::import::{budget, error, files};
+use crate::{Array, DType, Result, sparse};
 
 const LIST: u64 = 0x112;
 /// An array starts with one of these, or in the oldest files with its rank. The first has lengths
@@ -13,31 +14,22 @@ const V1: u32 = 0xF993_FAC8;
 const V2: u32 = 0xF993_FAC9;
 const V3: u32 = 0xF993_FACA;
 
-type Decode = fn(&[u8], &[usize]) -> Array;
-
 /// The element types, in the order of their codes.
-pub(super) const DTYPES: [(&str, DType, Decode); 13] = [
-    ("float32", DType::F32, decode::<f32>),
-    ("float64", DType::F64, decode::<f64>),
-    ("float16", DType::F16, decode::<f16>),
-    ("uint8", DType::U8, decode::<u8>),
-    ("int32", DType::I32, decode::<i32>),
-    ("int8", DType::I8, decode::<i8>),
-    ("int64", DType::I64, decode::<i64>),
-    ("bool", DType::Bool, |bytes, shape| {
-        Array::from_vec(bytes.iter().map(|&byte| byte != 0).collect(), shape)
-    }),
-    ("int16", DType::I16, decode::<i16>),
-    ("uint16", DType::U16, decode::<u16>),
-    ("uint32", DType::U32, decode::<u32>),
-    ("uint64", DType::U64, decode::<u64>),
-    ("bfloat16", DType::BF16, decode::<bf16>),
+pub(super) const DTYPES: [(&str, DType); 13] = [
+    ("float32", DType::F32),
+    ("float64", DType::F64),
+    ("float16", DType::F16),
+    ("uint8", DType::U8),
+    ("int32", DType::I32),
+    ("int8", DType::I8),
+    ("int64", DType::I64),
+    ("bool", DType::Bool),
+    ("int16", DType::I16),
+    ("uint16", DType::U16),
+    ("uint32", DType::U32),
+    ("uint64", DType::U64),
+    ("bfloat16", DType::BF16),
 ];
-
-fn decode<T: Element + Pod>(bytes: &[u8], shape: &[usize]) -> Array {
-    let elements = bytes.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned::<T>);
-    Array::from_vec(elements.collect(), shape)
-}
 
 /// The arrays by name, without the prefixes `arg:` and `aux:`.
 ///
@@ -50,13 +42,14 @@ pub(super) fn read(bytes: &[u8], variables: &[&str]) -> Result<Weights> {
     };
     let mut arrays = Vec::new();
     for i in 0..count {
+        budget::add_nodes(1)?;
         arrays.push(file.array().map_err(|fault| {
             let name = probable_name(bytes, i, count, variables);
             error(format!("in tensor {} of {count}{name}, {}", i + 1, fault.cause))
         })?);
     }
     let names = file.names().map_err(|fault| error(format!("in the names, {}", fault.cause)))?;
-    require!(names.len() == arrays.len(), "there are {count} tensors, but {} names", names.len());
+    ensure!(names.len() == arrays.len(), "there are {count} tensors, but {} names", names.len());
 
     let mut weights = Weights::new();
     for (name, array) in names.into_iter().zip(arrays) {
@@ -69,8 +62,11 @@ pub(super) fn read(bytes: &[u8], variables: &[&str]) -> Result<Weights> {
 
 /// The name of a damaged tensor, in brackets.
 fn probable_name(bytes: &[u8], position: u64, count: u64, variables: &[&str]) -> String {
+    // Each try may read to the end of the file.
+    const MAX_TRIES: usize = 64;
     let starts = bytes.windows(8).enumerate().filter(|(_, word)| *word == count.to_le_bytes());
-    let mut lists = starts.rev().filter_map(|(start, _)| Reader(&bytes[start..]).names().ok());
+    let mut lists =
+        starts.rev().take(MAX_TRIES).filter_map(|(start, _)| Reader(&bytes[start..]).names().ok());
     if let Some(name) = lists.find_map(|names| names.get(position as usize).copied()) {
         return format!(" ({name:?})");
     }
@@ -97,6 +93,7 @@ impl<'a> Reader<'a> {
 
     fn names(&mut self) -> Result<Vec<&'a str>> {
         let count = self.number::<u64>()?;
+        ensure!(count <= budget::MAX_NODES as u64, "there are {count}");
         let name = |_| {
             let len = self.number::<u64>()?;
             let name = str::from_utf8(self.bytes(len as usize)?);
@@ -107,7 +104,7 @@ impl<'a> Reader<'a> {
     }
 
     fn lengths<T: Pod + Into<i64>>(&mut self, rank: u32) -> Result<Vec<usize>> {
-        require!(rank <= 64, "the rank is {rank}");
+        ensure!(rank as usize <= MAX_RANK, "it has over {MAX_RANK} axes");
         let length = |_| {
             let length: i64 = self.number::<T>()?.into();
             length.try_into().map_err(|_| error(format!("an axis has the length {length}")))
@@ -122,16 +119,16 @@ impl<'a> Reader<'a> {
 
     fn elements(&mut self, code: u32, shape: &[usize]) -> Result<Array> {
         let unknown = || error(format!("the dtype has the unknown code {code}"));
-        let (_, dtype, decode) = DTYPES.get(code as usize).ok_or_else(unknown)?;
+        let &(_, dtype) = DTYPES.get(code as usize).ok_or_else(unknown)?;
         let len = shape.iter().fold(dtype.size(), |len, &size| len.saturating_mul(size));
-        Ok(decode(self.bytes(len)?, shape))
+        files::array(dtype, shape, self.bytes(len)?)
     }
 
     /// The next array, unless it is an empty handle.
     fn array(&mut self) -> Result<Option<Array>> {
         let version = self.number()?;
         let storage: u32 = if matches!(version, V2 | V3) { self.number()? } else { 0 };
-        require!(storage <= 2, "the storage has the unknown code {storage}");
+        ensure!(storage <= 2, "the storage has the unknown code {storage}");
         let stored_shape = if storage == 0 { None } else { Some(self.shape()?) };
         let shape = match version {
             V1 | V2 | V3 => self.shape()?,
@@ -150,6 +147,7 @@ impl<'a> Reader<'a> {
             [rows] => sparse::row_sparse(data, rows, shape),
             // An array with no entries may not have marks either.
             [marks, _] if marks.try_size()? == 0 && data.try_size()? == 0 => {
+                budget::add_bytes(shape.first().map_or(0, |rows| rows.saturating_mul(8)))?;
                 sparse::zeros(crate::Storage::Csr, shape, data.dtype())
             }
             [marks, columns] => sparse::csr(data, columns, marks, shape),

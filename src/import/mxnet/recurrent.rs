@@ -3,7 +3,11 @@
 use super::Call;
 use super::call::product;
 use crate::Dim;
+use crate::import::budget;
 use crate::prelude::*;
+
+/// What one layer in one direction counts as.
+const NODES_PER_RUN: usize = 32;
 
 /// The next state, whose first array is the output. It comes from the gates' shares of the input
 /// and of the last output, and from the last state.
@@ -75,12 +79,13 @@ pub(super) fn rnn(c: &mut Call) -> Result<Vec<Array>> {
         };
     let (layers, hidden) = (c.required::<usize>("num_layers")?, c.required::<usize>("state_size")?);
     let directions = 1 + usize::from(c.flag("bidirectional")?);
-    require!(layers > 0 && hidden > 0, "it has no layers or no state");
+    ensure!(layers > 0 && hidden > 0, "it has no layers or no state");
+    budget::add_nodes(layers * directions * NODES_PER_RUN)?;
     let layout =
         Layout { layers, directions, hidden: hidden.into(), rows: (gates * hidden).into() };
 
     let x = c.input(0)?;
-    require!(x.ndim() == 3, "it takes the axes time, batch and features, not {}", x.dims());
+    ensure!(x.ndim() == 3, "it takes the axes time, batch and features, not {}", x.dims());
     let parameters = c.weight(1, layout.len(&x.dims()[2]), &x)?;
     let features = layout.features(&parameters.dims()[0]);
     // With a name for the features, any number of parameters has passed so far.

@@ -15,7 +15,7 @@ pub(super) const OPS: Table<Single> = &[
     ("squeeze", |c| {
         let x = c.input(0)?;
         let Some(axes) = c.get::<Vec<i64>>("axis")? else {
-            require!(!x.dims().has_names(), "which axes of {} have length 1 is open", x.dims());
+            ensure!(!x.dims().has_names(), "which axes of {} have length 1 is open", x.dims());
             return Ok(at_least_1d(x.squeeze(..)));
         };
         Ok(at_least_1d(x.squeeze(axes)))

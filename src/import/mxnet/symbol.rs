@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use crate::Result;
-use crate::import::error;
+use crate::import::{budget, error};
 
 pub(super) struct Symbol {
     pub nodes: Vec<Node>,
@@ -48,10 +48,15 @@ struct StoredNode {
 
 impl Symbol {
     pub fn parse(json: &[u8]) -> Result<Self> {
+        jounce_ir::require_room_for_json(json).map_err(error)?;
+        let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
         let stored: StoredSymbol = serde_json::from_slice(json)
             .map_err(|cause| error(format!("this is not an MXNet symbol: {cause}")))?;
+        let weights = stored.nodes.iter().map(|node| budget::weight_of_node(node.inputs.len()));
+        budget::add_nodes(weights.sum::<usize>() + stored.heads.len())?;
         let (mut nodes, mut places) = (Vec::new(), Vec::new());
         for StoredNode { op, name, inputs, attrs, param } in stored.nodes {
+            budget::check_name(&name)?;
             let mut inputs = entries(&inputs, &places)
                 .ok_or_else(|| error(format!("an input of {name:?} is not an earlier node")))?;
             // Nor were the moving statistics inputs at that time.

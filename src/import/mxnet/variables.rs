@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use super::call::agree;
 use super::symbol::{Entry, Node, Symbol};
 use super::{Weights, elementwise, look_up};
-use crate::import::{Options, error};
+use crate::import::{Options, budget, error};
 use crate::{Array, DType, Dim, Graph, Result, Shape, Storage, sparse};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -70,7 +70,7 @@ impl<'s> Variables<'s> {
         if self.is_open(entry) {
             let node = &self.nodes[entry.node];
             let is_lost = role == Role::Weight && self.weights.is_some();
-            require!(!is_lost, "the tensor {:?} is not among the parameters", node.name);
+            ensure!(!is_lost, "the tensor {:?} is not among the parameters", node.name);
             self.declare(node, &completed(node, Some(shape))?.unwrap_or_default(), dtype)?;
         }
         Ok(())
@@ -92,7 +92,7 @@ impl<'s> Variables<'s> {
         }
         // Gluon marks its parameters with their learning rates.
         let is_lost = self.weights.is_some() && node.attributes.contains_key("__lr_mult__");
-        require!(!is_lost, "the tensor {name:?} is not among the parameters");
+        ensure!(!is_lost, "the tensor {name:?} is not among the parameters");
         let (axes, dtype) = self.first_layer(entry.node)?;
         let shape = match self.options.shapes.get(name).or(self.guesses.get(name)) {
             Some(shape) => shape.clone(),
@@ -109,12 +109,17 @@ impl<'s> Variables<'s> {
     fn declare_weight(&mut self, node: &'s Node, mut weight: Array) -> Result<Array> {
         let (name, shape) = (&node.name, weight.dims().clone());
         let stated = completed(node, Some(shape.clone()))?.unwrap_or_default();
-        require!(
+        ensure!(
             agree(&shape, &stated),
             "the tensor {name:?} has the shape {shape}, but the symbol says {}",
             node.attributes["__shape__"]
         );
         if let Some(storage) = storage(node).filter(|&storage| storage != weight.storage()) {
+            // The file need hold nothing of a sparse array, whatever its shape.
+            budget::add_bytes(match storage {
+                Storage::Dense => weight.try_size()?,
+                _ => shape.first().and_then(Dim::fixed).unwrap_or(0),
+            })?;
             weight = weight.to_storage(storage);
             crate::eval(&weight)?;
             self.weights.get_or_insert_default().insert(name.clone(), weight.clone());
@@ -152,26 +157,30 @@ impl<'s> Variables<'s> {
 
     /// The axes that the first layer after a variable takes, and the dtype of that layer's weight.
     fn first_layer(&self, variable: usize) -> Result<(Option<Vec<&'static str>>, Option<DType>)> {
-        let start = |&user: &usize| (user, Vec::new(), false);
+        // `order` has the variable's axis for each of the node's. No layer takes more.
+        let start = |&user: &usize| (user, [0, 1, 2, 3, 4], false);
         let mut paths: Vec<_> = self.users[variable].iter().map(start).collect();
-        while let Some((i, mut swaps, is_cast)) = paths.pop() {
+        while let Some((i, mut order, is_cast)) = paths.pop() {
             let node = &self.nodes[i];
-            if let Some(mut axes) = expected_axes(node)? {
-                let rank = axes.len();
-                let fitting = swaps.into_iter().rev().filter(|&(a, b)| a < rank && b < rank);
-                fitting.for_each(|(a, b)| axes.swap(a, b));
+            if let Some(expected) = expected_axes(node)? {
+                let mut axes: Vec<_> = order.into_iter().zip(expected).collect();
+                axes.sort_unstable();
+                let axes = axes.into_iter().map(|(_, name)| name).collect();
                 let weight = node.inputs.get(1).and_then(|&entry| self.stored(self.name(entry)));
                 let dtype = weight.filter(|_| !is_cast && node.op != "Embedding").map(Array::dtype);
                 return Ok((Some(axes), dtype));
             }
             if node.op == "SwapAxis" {
                 let axis = |key| Ok(node.get::<i64>(key)?.unwrap_or(0) as usize);
-                swaps.push((axis("dim1")?, axis("dim2")?));
+                let (a, b) = (axis("dim1")?, axis("dim2")?);
+                if a.max(b) < order.len() {
+                    order.swap(a, b);
+                }
             } else if !keeps_rank(&node.op) {
                 continue;
             }
             let is_cast = is_cast || node.op.eq_ignore_ascii_case("cast");
-            paths.extend(self.users[i].iter().map(|&user| (user, swaps.clone(), is_cast)));
+            paths.extend(self.users[i].iter().map(|&user| (user, order, is_cast)));
         }
         Ok((None, None))
     }

@@ -3,6 +3,7 @@
 use super::call::{along, axis_of};
 use super::layers::axes_from;
 use super::{Call, Single, Table};
+use crate::import::budget;
 use crate::nn::{self, Window};
 use crate::prelude::*;
 use crate::{Dim, Shape};
@@ -10,13 +11,15 @@ use crate::{Dim, Shape};
 pub(super) const OPS: Table<Single> = &[
     ("Convolution Convolution_v1", |c| channels_first(c, convolution)),
     ("Deconvolution", |c| channels_first(c, deconvolution)),
-    ("Pooling Pooling_v1", |c| channels_first(c, pooling)),
+    ("Pooling", |c| channels_first(c, |c, x, _| pooling(c, x, false))),
+    ("Pooling_v1", |c| channels_first(c, |c, x, _| pooling(c, x, true))),
     ("_contrib_AdaptiveAvgPooling2D", |c| {
         let size = match c.list::<usize>("output_size")?[..] {
             [] => vec![1, 1],
             [side] => vec![side, side],
             ref size => size.to_vec(),
         };
+        budget::add_nodes(size.iter().sum())?;
         let x = c.input(0)?;
         Ok(if size == [1, 1] { x.mean(keep([2, 3])) } else { nn::adaptive_avg_pool(&x, &size) })
     }),
@@ -24,7 +27,7 @@ pub(super) const OPS: Table<Single> = &[
     ("UpSampling", upsampling),
     ("Pad pad", |c| {
         let (x, widths) = (c.input(0)?, c.required::<Vec<usize>>("pad_width")?);
-        require!(widths.len() == 2 * x.ndim(), "pad_width does not fit the shape {}", x.dims());
+        ensure!(widths.len() == 2 * x.ndim(), "pad_width does not fit the shape {}", x.dims());
         let widths: Vec<_> = widths.chunks(2).map(|pair| (pair[0], pair[1])).collect();
         let value = c.or("constant_value", 0.0)?;
         Ok(match c.choice("mode", &["constant", "edge", "reflect"])? {
@@ -51,11 +54,11 @@ fn channels_first(
 
 /// An attribute with a number for each spatial axis of `x`.
 fn per_axis(c: &mut Call, key: &'static str, default: usize, x: &Array) -> Result<Vec<usize>> {
-    let (list, rank) = (c.list(key)?, x.ndim() - 2);
+    let (list, rank) = (c.list(key)?, x.try_ndim()? - 2);
     if list.iter().all(|&item| item == default) {
         return Ok(vec![default; rank]);
     }
-    require!(list.len() == rank, "{key} = {list:?} does not fit the shape {}", x.dims());
+    ensure!(list.len() == rank, "{key} = {list:?} does not fit the shape {}", x.dims());
     Ok(list)
 }
 
@@ -115,18 +118,19 @@ fn deconvolution(c: &mut Call, x: &Array, is_last: bool) -> Result<Array> {
     let mut y = nn::conv_transpose(&x, &weight, &window, groups, &[]);
     for (axis, length) in (2..).zip(target.into_iter().map(Dim::from)) {
         let surplus = &y.try_dims()?[axis] - &length;
-        require!(surplus.as_int().is_none_or(|n| n >= 0), "target_shape is too large");
+        ensure!(surplus.as_int().is_none_or(|n| n >= 0), "target_shape is too large");
         let start = (&surplus + &Dim::int(1)).floor_div(&Dim::int(2));
         y = y.slice_axis(axis, &start..&(&start + &length));
     }
     add_bias(c, y, true)
 }
 
-fn pooling(c: &mut Call, x: &Array, _: bool) -> Result<Array> {
+/// In the first version, padding is zeros that count like any entry, even towards a maximum.
+fn pooling(c: &mut Call, x: &Array, is_first_version: bool) -> Result<Array> {
     let kind = c.choice("pool_type", &["max", "avg", "sum", "lp"])?;
     let convention = c.choice("pooling_convention", &["valid", "full", "same"])?;
     let (counts_padding, power) = (c.or("count_include_pad", true)?, c.or("p_value", 0i64)?);
-    let sum = |sum: &dyn Fn(&Array) -> Array| match (kind, power) {
+    let sum = |x: &Array, sum: &dyn Fn(&Array) -> Array| match (kind, power) {
         ("sum", _) | (_, 1) => Ok(sum(x)),
         (_, 2) => Ok(sum(&x.square()).sqrt()),
         (_, 3) => Ok(sum(&(x.square() * x)).cbrt()),
@@ -138,15 +142,19 @@ fn pooling(c: &mut Call, x: &Array, _: bool) -> Result<Array> {
         return match kind {
             "max" => Ok(x.max(keep(&axes))),
             "avg" => Ok(x.mean(keep(&axes))),
-            _ => sum(&|x| x.sum(keep(&axes))),
+            _ => sum(x, &|x| x.sum(keep(&axes))),
         };
     }
 
-    let (size, stated) = (per_axis(c, "kernel", 0, x)?, window(c, x)?);
-    require!(
-        convention != "same" || (kind, x.ndim()) == ("max", 3),
-        "only 1-d max pooling is same"
-    );
+    let (size, mut stated) = (per_axis(c, "kernel", 0, x)?, window(c, x)?);
+    budget::add_nodes(size.iter().sum())?;
+    let margins = [&[(0, 0); 2][..], &stated.padding].concat();
+    let x = &if is_first_version { x.pad(&margins, 0) } else { x.clone() };
+    x.check()?;
+    if is_first_version {
+        stated.padding.fill((0, 0));
+    }
+    ensure!(convention != "same" || (kind, x.ndim()) == ("max", 3), "only 1-d max pooling is same");
     // The other conventions round the number of windows up, as more padding at the end does.
     let overhang = |axis: usize| match convention {
         "full" => stated.stride[axis].saturating_sub(1),
@@ -165,21 +173,23 @@ fn pooling(c: &mut Call, x: &Array, _: bool) -> Result<Array> {
             let is_empty = || y.isinf() & y.lt(0);
             Ok(if may_miss { select(is_empty(), y.nan_to_num(), &y) } else { y })
         }
-        "avg" if convention == "valid" && counts_padding => Ok(nn::avg_pool(x, &size, &window)),
+        "avg" if is_first_version || convention == "valid" && counts_padding => {
+            Ok(nn::avg_pool(x, &size, &window))
+        }
         "avg" => {
             let one = Dim::int(1);
             let ones = Array::ones(x.dims().with_dim(0, &one).with_dim(1, &one), x.dtype());
-            let margins = [&[(0, 0); 2][..], &stated.padding].concat();
             let ones = ones.pad(margins, i32::from(counts_padding));
             Ok(nn::sum_pool(x, &size, &window) / nn::sum_pool(&ones, &size, &overhangs))
         }
-        _ => sum(&|x| nn::sum_pool(x, &size, &window)),
+        _ => sum(x, &|x| nn::sum_pool(x, &size, &window)),
     }
 }
 
 fn local_response_norm(c: &mut Call) -> Result<Array> {
     let (x, size) = (c.input(0)?, c.required::<usize>("nsize")?);
-    require!(size % 2 == 1 && x.ndim() == 4, "it takes an odd nsize and four axes");
+    ensure!(size % 2 == 1 && x.ndim() == 4, "it takes an odd nsize and four axes");
+    budget::add_nodes(size)?;
     let padding = vec![(size / 2, size / 2), (0, 0), (0, 0)];
     let window = Window { padding, ..Window::default() };
     let sums = nn::sum_pool(&x.square().expand_dims(1), &[size, 1, 1], &window).squeeze(1);
@@ -191,7 +201,7 @@ fn upsampling(c: &mut Call) -> Result<Array> {
     c.allow(&["num_filter"]);
     let (x, scale) = (c.input(0)?, c.required::<usize>("scale")?);
     let is_sum = c.choice("multi_input_mode", &["concat", "sum"])? == "sum";
-    require!(x.ndim() == 4, "it takes four axes, not {}", x.dims());
+    ensure!(x.ndim() == 4, "it takes four axes, not {}", x.dims());
     if c.choice("sample_type", &["nearest", "bilinear"])? == "bilinear" {
         let (groups, side) = (c.required::<usize>("num_filter")?, 2 * scale - scale % 2);
         let weight = c.weight(1, Shape::of(&[groups, 1, side, side]), &x)?;

@@ -2,11 +2,11 @@
 //!
 //! Where the model declares the shape of the result, few values can give that shape. The node is
 //! translated for each, and the input's value looks up the right result. A value that gives another
-//! shape finds none, and fails as an index out of range.
+//! shape looks up [`Error::CONTRADICTION`], and the run fails.
 
 use super::node::Node;
 use super::sizes::Value;
-use crate::{Array, DType, Result, arange, array, select, stack};
+use crate::{Array, DType, Error, Result, arange, array, select, stack};
 
 /// The highest rank whose sets of axes are tried.
 const MAX_RANK: usize = 6;
@@ -39,10 +39,10 @@ pub fn outputs(
         let results = translate(inputs).ok()?;
         (results.first()?.array.dims().fixed()? == shape).then_some((results, is_meant))
     };
-    let (results, mut are_meant): (Vec<_>, Vec<_>) =
-        candidates.into_iter().filter_map(attempt).unzip();
-    are_meant.push(array(true));
-    let which = stack(are_meant, 0).astype(DType::I32).argmax(0);
+    let (results, are_meant): (Vec<_>, Vec<_>) = candidates.into_iter().filter_map(attempt).unzip();
+    let are_meant = stack(are_meant, 0);
+    let which =
+        select(are_meant.any(0), are_meant.astype(DType::I32).argmax(0), Error::CONTRADICTION);
     let output = |i: usize| {
         let chosen = stack(results.iter().map(|values| &values[i].array), 0).take(&which, 0);
         chosen.check().ok().map(|()| chosen.into())

@@ -1,15 +1,6 @@
 //! ONNX models. This file reads one and declares its inputs, `scope` walks its nodes, and `ops`
 //! has a translation for each operator.
 
-/// Returns an error of importing unless the condition holds.
-macro_rules! ensure {
-    ($condition:expr, $($cause:tt)+) => {
-        if !$condition {
-            return Err($crate::import::error(format!($($cause)+)));
-        }
-    };
-}
-
 /// Refuses this form of an operator unless the condition holds.
 macro_rules! supported {
     ($condition:expr, $($form:tt)+) => {
@@ -25,18 +16,24 @@ mod ops;
 mod proto;
 mod scope;
 mod sizes;
+mod survey;
 mod tensor;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use jounce_ir::MAX_RANK;
 use prost::Message;
 use prost::bytes::Bytes;
 
-use super::{Model, Options, error, refuse_unsupported};
+use super::{Model, Options, budget, error, files, refuse_unsupported};
 use crate::{Array, DType, Dim, Error, Graph, Result, Shape, var};
 use scope::{Importer, Scope};
 use sizes::Value;
+use tensor::Tensors;
+
+/// Protobuf's own limit. Larger models keep their weights in other files.
+const MAX_FILE: u64 = 2 << 30;
 
 /// Imports an ONNX model.
 ///
@@ -50,12 +47,14 @@ use sizes::Value;
 /// # Ok::<(), jounce::Error>(())
 /// ```
 pub fn onnx(path: impl AsRef<Path>, options: &Options) -> Result<Model> {
-    import(path.as_ref(), options)
+    let path = path.as_ref();
+    options.limit(|| import(path, options))
 }
 
 fn import(path: &Path, options: &Options) -> Result<Model> {
-    let bytes =
-        std::fs::read(path).map_err(|e| error(format!("cannot read {}: {e}", path.display())))?;
+    let bytes = files::read(path, MAX_FILE)?;
+    budget::add_file(bytes.len());
+    survey::check(&bytes)?;
     let malformed = |cause: String| {
         error(format!("{} is truncated or is not an ONNX model: {cause}", path.display()))
     };
@@ -65,18 +64,19 @@ fn import(path: &Path, options: &Options) -> Result<Model> {
         return Err(malformed("it names no opset".into()));
     }
 
-    let stored = initializers(graph, path)?;
-    let is_stored = |input: &&proto::ValueInfo| stored.iter().any(|(name, _)| *name == input.name);
-    let declared: Vec<_> = graph.inputs.iter().filter(|input| !is_stored(input)).collect();
+    let tensors = Tensors::of(path);
+    let stored = initializers(graph, &tensors)?;
+    let names: BTreeSet<_> = stored.iter().map(|(name, _)| *name).collect();
+    let declared: Vec<_> = graph.inputs.iter().filter(|x| !names.contains(&*x.name)).collect();
     let inputs = inputs(&declared, options)?;
     let weights = stored.iter().filter_map(|(name, array)| {
         let array = array.as_ref().ok().filter(|array| array.dtype().is_differentiable())?;
         Some((name.to_string(), array.clone()))
     });
 
-    let importer = Importer::new(path, &file.functions, weights.collect());
+    let importer = Importer::new(tensors, &file.functions, weights.collect());
     let mut scope = Scope::new(&importer, &file.opsets);
-    scope.declarations = &graph.outputs;
+    scope.declarations = graph.outputs.iter().map(|info| (&*info.name, info)).collect();
     for (name, array) in inputs.iter().cloned().chain(stored) {
         let weight = importer.weights.get(name).map(|w| var(name, w.dims().clone(), w.dtype()));
         scope.define(name, weight.map_or(array, Ok).map(Value::from));
@@ -94,8 +94,9 @@ fn import(path: &Path, options: &Options) -> Result<Model> {
 /// An array by name. One of an unsupported type holds the refusal, for the operator that uses it.
 type Named<'a> = (&'a str, Result<Array>);
 
-fn initializers<'a>(graph: &'a proto::Graph, path: &Path) -> Result<Vec<Named<'a>>> {
-    let dense = graph.initializers.iter().map(|t| deferred(&t.name, tensor::read(t, path)));
+fn initializers<'a>(graph: &'a proto::Graph, tensors: &Tensors) -> Result<Vec<Named<'a>>> {
+    budget::add_nodes(graph.initializers.len() + graph.sparse_initializers.len())?;
+    let dense = graph.initializers.iter().map(|t| deferred(&t.name, tensors.read(t)));
     let sparse = graph.sparse_initializers.iter().flat_map(|tensor| &tensor.values);
     dense.chain(sparse.map(|t| deferred(&t.name, Err(unsupported("sparse tensors"))))).collect()
 }
@@ -111,9 +112,14 @@ fn deferred(name: &str, array: Result<Array>) -> Result<Named<'_>> {
 /// A variable for each input, or the value that the options fix.
 fn inputs<'a>(declared: &[&'a proto::ValueInfo], options: &Options) -> Result<Vec<Named<'a>>> {
     options.check_names(&declared.iter().map(|input| input.name.as_str()).collect::<Vec<_>>())?;
+    budget::add_nodes(declared.len())?;
     // A size that the options give for one input holds for the others that share its name.
     let mut sizes = BTreeMap::new();
     for input in declared {
+        let dims = input.dims().unwrap_or_default();
+        budget::check_name(&input.name)?;
+        dims.iter().try_for_each(|dim| budget::check_name(&dim.name))?;
+        ensure!(dims.len() <= MAX_RANK, "the input {:?} has over {MAX_RANK} axes", input.name);
         if let (Some(shape), Some(given)) = (declared_shape(input), given_shape(input, options)?) {
             let pairs = || shape.iter().zip(given.iter());
             let fits = |(dim, size): (&Dim, &Dim)| dim.fixed().is_none() || dim == size;
@@ -165,10 +171,10 @@ fn declared_dtype(info: &proto::ValueInfo) -> Result<DType> {
 fn declared_shape(info: &proto::ValueInfo) -> Option<Shape> {
     let dim = |(axis, dim): (usize, &proto::Dim)| match (dim.value, dim.name.as_str()) {
         (Some(size @ 0..), _) => Dim::int(size),
-        (_, "" | "?" | "None") => Dim::named(&format!("{}_{axis}", info.name)),
+        (_, "" | "?" | "None" | "-1") => Dim::named(&format!("{}_{axis}", info.name)),
         (_, name) => Dim::named(name),
     };
-    Some(info.tensor()?.shape.as_ref()?.dims.iter().enumerate().map(dim).collect())
+    Some(info.dims()?.iter().enumerate().map(dim).collect())
 }
 
 fn outputs(graph: &proto::Graph, scope: &Scope) -> Result<Vec<(String, Array)>> {

@@ -5,7 +5,7 @@ use std::cell::Cell;
 
 use super::scope::Scope;
 use super::sizes::Value;
-use super::{GIVE_SHAPES, error, proto, tensor, unsupported};
+use super::{GIVE_SHAPES, budget, error, proto, tensor, unsupported};
 use crate::{Array, DType, Dim, Graph, Result};
 
 /// The most entries that are read from an input that decides a shape.
@@ -124,6 +124,7 @@ impl<'a, 'm> Node<'a, 'm> {
         let array = self.input(i)?.astype(dtype);
         let size = array.try_size().map_err(|_| self.needs_shapes(i))?;
         ensure!(size <= MAX_LISTED, "input {i} has {size} entries, which is too many");
+        budget::add_bytes(size)?;
         if size == 0 {
             return Ok(Array::zeros(array.dims(), dtype));
         }
@@ -132,6 +133,7 @@ impl<'a, 'm> Node<'a, 'm> {
         }
         let varies = |_| unsupported(format!("input {i} varies in a loop or a branch"));
         let graph = Graph::new([("value", array)]).map_err(varies)?;
+        budget::add_copy(graph.ir())?;
         let weights = &self.scope.importer.weights;
         let open: Vec<_> = graph.inputs().iter().filter(|&x| !weights.contains_key(x)).collect();
         supported!(
@@ -139,6 +141,7 @@ impl<'a, 'm> Node<'a, 'm> {
             "input {i} must be known at import: fix the value of {open:?} with --value or \
              Options::value"
         );
+        budget::compute(graph.ir())?;
         let outputs = graph.run(graph.inputs().iter().map(|name| (name.as_str(), &weights[name])));
         Ok(outputs.map_err(|_| self.needs_shapes(i))?["value"].clone())
     }
@@ -181,7 +184,7 @@ impl<'a, 'm> Node<'a, 'm> {
     }
 
     pub fn tensor(&self, name: &str) -> Result<Option<Array>> {
-        self.attribute(name)?.map(|t| tensor::read(t, self.scope.importer.path)).transpose()
+        self.attribute(name)?.map(|t| self.scope.importer.tensors.read(t)).transpose()
     }
 
     /// Accepts attributes that make no difference to the result.

@@ -156,6 +156,11 @@ impl ValueInfo {
     pub fn tensor(&self) -> Option<&TensorType> {
         self.ty.as_ref()?.tensor.as_ref()
     }
+
+    /// Its dimensions, if it has a rank.
+    pub fn dims(&self) -> Option<&[Dim]> {
+        Some(&self.tensor()?.shape.as_ref()?.dims)
+    }
 }
 
 #[derive(Message)]

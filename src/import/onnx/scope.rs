@@ -1,21 +1,27 @@
 //! The walk over nodes: values by name, subgraphs, functions, and what is unsupported.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::RangeInclusive;
-use std::path::Path;
+use std::rc::Rc;
+
+use prost::Message;
 
 use super::node::Node;
 use super::sizes::Value;
-use super::{declared, declared_shape, error, initializers, is_unsupported, ops, proto};
+use super::tensor::Tensors;
+use super::{budget, declared, error, initializers, is_unsupported, ops, proto};
 use crate::{Array, Error, Result};
 
 /// The versions of ONNX's operators whose meaning the translations know.
 const OPSETS: RangeInclusive<i64> = 7..=29;
 
-/// Limits on subgraphs and functions, which could otherwise call each other without end.
-const MAX_DEPTH: usize = 32;
-const MAX_NODES: usize = 2_000_000;
+/// How deep subgraphs and functions may nest, which could otherwise call each other without end.
+pub const MAX_DEPTH: usize = 32;
+
+pub fn too_deep() -> String {
+    format!("subgraphs and functions nest over {MAX_DEPTH} deep")
+}
 
 /// Marks what follows from an operator that has been refused, and so needs no report of its own.
 const SKIPPED: &str = "skipped";
@@ -25,21 +31,20 @@ const ABSENT: &str = "absent";
 
 /// What all the scopes of a model share.
 pub struct Importer<'a> {
-    pub path: &'a Path,
+    pub tensors: Tensors<'a>,
     pub weights: BTreeMap<String, Array>,
     functions: HashMap<[&'a str; 3], &'a proto::Function>,
-    refused: RefCell<Vec<String>>,
-    nodes: Cell<usize>,
+    refused: RefCell<BTreeSet<String>>,
 }
 
 impl<'a> Importer<'a> {
     pub fn new(
-        path: &'a Path,
+        tensors: Tensors<'a>,
         functions: &'a [proto::Function],
         weights: BTreeMap<String, Array>,
     ) -> Self {
         let functions = functions.iter().map(|f| ([&*f.domain, &f.name, &f.overload], f)).collect();
-        Self { path, weights, functions, refused: RefCell::default(), nodes: Cell::new(0) }
+        Self { tensors, weights, functions, refused: RefCell::default() }
     }
 
     fn function(&self, node: &'a proto::Node) -> Option<&'a proto::Function> {
@@ -47,14 +52,14 @@ impl<'a> Importer<'a> {
     }
 
     /// The forms that the walk has refused, and the unknown operators, whether it met them or not.
-    pub fn unsupported(&self, nodes: &'a [proto::Node]) -> Vec<String> {
+    pub fn unsupported(&self, nodes: &'a [proto::Node]) -> BTreeSet<String> {
         let (mut found, mut pending) = (self.refused.take(), Vec::from_iter(nodes));
         let mut called = BTreeSet::new();
         while let Some(node) = pending.pop() {
             pending.extend(node.attributes.iter().flat_map(|a| &a.graph).flat_map(|g| &g.nodes));
             match self.function(node) {
                 Some(f) if called.insert(std::ptr::from_ref(f)) => pending.extend(&f.nodes),
-                None if rule(node).is_none() => found.push(full_name(node)),
+                None if rule(node).is_none() => _ = found.insert(full_name(node)),
                 _ => {}
             }
         }
@@ -86,12 +91,12 @@ pub struct Scope<'a, 'm> {
     pub importer: &'a Importer<'m>,
     pub opset: i64,
     /// What the model says of the shapes of its outputs.
-    pub declarations: &'m [proto::ValueInfo],
+    pub declarations: HashMap<&'m str, &'m proto::ValueInfo>,
     values: HashMap<&'m str, Result<Value>>,
     /// The scope around a subgraph, whose values it may use.
     outer: Option<&'a Self>,
     /// The attributes that the enclosing function was called with.
-    arguments: Vec<(&'m str, &'m proto::Attribute)>,
+    arguments: Rc<HashMap<&'m str, &'m proto::Attribute>>,
     depth: usize,
 }
 
@@ -101,10 +106,10 @@ impl<'a, 'm> Scope<'a, 'm> {
         Self {
             importer,
             opset,
-            declarations: &[],
+            declarations: HashMap::new(),
             values: HashMap::new(),
             outer: None,
-            arguments: vec![],
+            arguments: Rc::default(),
             depth: 0,
         }
     }
@@ -121,14 +126,14 @@ impl<'a, 'm> Scope<'a, 'm> {
 
     /// Defines the outputs of the nodes. It goes on past a refusal, to find the others.
     pub fn run(&mut self, nodes: &'m [proto::Node]) -> Result<()> {
-        ensure!(self.depth <= MAX_DEPTH, "subgraphs and functions nest over {MAX_DEPTH} deep");
+        ensure!(self.depth <= MAX_DEPTH, "{}", too_deep());
         for node in nodes {
             let mut values = match self.translate(node) {
                 Ok(values) => values,
                 Err(fault) if fault.op == SKIPPED => Vec::new(),
                 Err(fault) if is_unsupported(&fault) => {
                     let form = format!("{} ({})", full_name(node), fault.cause);
-                    self.importer.refused.borrow_mut().push(form);
+                    self.importer.refused.borrow_mut().insert(form);
                     Vec::new()
                 }
                 Err(fault) => return Err(blame(node, &fault)),
@@ -142,9 +147,10 @@ impl<'a, 'm> Scope<'a, 'm> {
     }
 
     fn translate(&self, source: &'m proto::Node) -> Result<Vec<Value>> {
-        let count = self.importer.nodes.get() + 1;
-        self.importer.nodes.set(count);
-        ensure!(count <= MAX_NODES, "the model expands to over {MAX_NODES} nodes");
+        budget::add_nodes(budget::weight_of_node(source.inputs.len() + source.outputs.len()))?;
+        // Also those that the caller of a function has given, which are read anew each time.
+        let attributes = self.attributes(source).into_iter().map(|(_, a)| a.encoded_len());
+        budget::add_bytes(attributes.sum::<usize>().max(source.encoded_len()))?;
         let values = match (self.importer.function(source), rule(source)) {
             (None, Some(rule)) => {
                 supported!(OPSETS.contains(&self.opset), "opset {}", self.opset);
@@ -167,9 +173,9 @@ impl<'a, 'm> Scope<'a, 'm> {
         };
         let stated = node(self.inputs(source)?);
         let settle = || {
-            let name = source.outputs.first()?;
-            let info = self.declarations.iter().find(|info| info.name == *name)?;
-            let shape = declared_shape(info)?.fixed()?;
+            let dims = self.declarations.get(source.outputs.first()?.as_str())?.dims()?;
+            let size = |dim: &proto::Dim| dim.value?.try_into().ok();
+            let shape: Vec<usize> = dims.iter().map(size).collect::<Option<_>>()?;
             declared::outputs(&stated, &shape, |inputs| translate(&node(inputs)))
         };
         match translate(&stated) {
@@ -190,7 +196,7 @@ impl<'a, 'm> Scope<'a, 'm> {
     fn attributes(&self, node: &'m proto::Node) -> Vec<(&'m str, &'m proto::Attribute)> {
         let resolve = |attribute: &'m proto::Attribute| match attribute.reference.as_str() {
             "" => Some(attribute),
-            reference => self.arguments.iter().find(|(name, _)| *name == reference).map(|a| a.1),
+            reference => self.arguments.get(reference).copied(),
         };
         node.attributes.iter().filter_map(|a| Some((a.name.as_str(), resolve(a)?))).collect()
     }
@@ -201,8 +207,9 @@ impl<'a, 'm> Scope<'a, 'm> {
         let mut scope = Scope::new(self.importer, &function.opsets);
         scope.opset = standard_version(&function.opsets).unwrap_or(self.opset);
         scope.depth = self.depth + 1;
-        scope.arguments = self.attributes(node);
-        scope.arguments.extend(function.defaults.iter().map(|a| (a.name.as_str(), a)));
+        budget::add_bytes(function.encoded_len())?;
+        let defaults = function.defaults.iter().map(|a| (a.name.as_str(), a));
+        scope.arguments = Rc::new(defaults.chain(self.attributes(node)).collect());
         let mut inputs = inputs.into_iter();
         for name in &function.inputs {
             let absent = || Error::new(ABSENT, format!("the input {name:?} is left out"));
@@ -216,10 +223,15 @@ impl<'a, 'm> Scope<'a, 'm> {
     pub fn subgraph(&self, graph: &'m proto::Graph, inputs: Vec<Value>) -> Result<Vec<Value>> {
         let (given, taken) = (inputs.len(), graph.inputs.len());
         ensure!(given == taken, "its subgraph takes {taken} inputs, but is given {given}");
-        let (arguments, depth) = (self.arguments.clone(), self.depth + 1);
-        let mut scope =
-            Scope { values: HashMap::new(), outer: Some(self), arguments, depth, ..*self };
-        for (name, array) in initializers(graph, self.importer.path)? {
+        let mut scope = Scope {
+            declarations: HashMap::new(),
+            values: HashMap::new(),
+            outer: Some(self),
+            arguments: self.arguments.clone(),
+            depth: self.depth + 1,
+            ..*self
+        };
+        for (name, array) in initializers(graph, &self.importer.tensors)? {
             scope.define(name, array.map(Value::from));
         }
         for (info, value) in graph.inputs.iter().zip(inputs) {

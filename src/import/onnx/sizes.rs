@@ -39,7 +39,12 @@ impl Value {
         };
         let numbers: Option<Vec<_>> = entries.iter().map(Dim::as_int).collect();
         let vector = numbers.map_or_else(|| stack(&entries, 0), crate::array);
-        Self { array: vector.reshape(array.dims()).astype(array.dtype()), entries: Some(entries) }
+        let rebuilt = vector.reshape(array.dims()).astype(array.dtype());
+        // A formula can outgrow what a dimension may hold.
+        match rebuilt.check() {
+            Ok(()) => Self { array: rebuilt, entries: Some(entries) },
+            Err(_) => array.into(),
+        }
     }
 
     pub fn entries(&self) -> Option<Vec<Dim>> {

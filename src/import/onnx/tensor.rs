@@ -1,14 +1,16 @@
 //! Tensors in a model's file, or in files beside it.
 
+use std::borrow::Cow;
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{Seek, SeekFrom};
 use std::path::{Component, Path, PathBuf};
 
-use bytemuck::Pod;
-use prost::bytes::Bytes;
+use jounce_ir::MAX_RANK;
 
-use super::{error, is_unsupported, proto, unsupported};
-use crate::{Array, DType, Element, Result, bf16, f16};
+use super::{budget, error, files, is_unsupported, proto, unsupported};
+use crate::{Array, DType, Result};
 
 /// The dtype with this number in ONNX.
 pub fn dtype(code: i64) -> Result<DType> {
@@ -35,91 +37,86 @@ pub fn dtype(code: i64) -> Result<DType> {
     })
 }
 
-/// The value of a tensor of the model at this path.
-pub fn read(tensor: &proto::Tensor, model: &Path) -> Result<Array> {
-    decode(tensor, model).map_err(|fault| match is_unsupported(&fault) {
-        true => fault,
-        false => error(format!("the tensor {:?}: {}", tensor.name, fault.cause)),
-    })
+/// Reads the tensors of one model.
+pub struct Tensors<'a> {
+    model: &'a Path,
+    /// The other files that have been read from.
+    opened: RefCell<BTreeSet<PathBuf>>,
 }
 
-fn decode(tensor: &proto::Tensor, model: &Path) -> Result<Array> {
-    let (dtype, dims) = (dtype(tensor.dtype.into())?, &tensor.dims);
-    let size = dims
-        .iter()
-        .try_fold(dtype.size(), |size, &len| size.checked_mul(len.try_into().ok()?))
-        .ok_or_else(|| error(format!("{dims:?} is not a possible shape")))?;
-    let check = |found: u64| {
-        ensure!(found == size as u64, "{dtype}{dims:?} takes {size} bytes, but there are {found}");
-        Ok(())
-    };
-    let bytes = match &tensor.raw {
-        _ if tensor.is_external => external(&tensor.external, model, size as u64, check)?,
-        Some(raw) => raw.clone(),
-        None => listed(tensor, dtype).into(),
-    };
-    check(bytes.len() as u64)?;
-    let array = match dtype {
-        DType::Bool => Array::from_vec(bytes.iter().map(|&byte| byte != 0).collect(), dims),
-        DType::I8 => elements::<i8>(&bytes, dims),
-        DType::I16 => elements::<i16>(&bytes, dims),
-        DType::I32 => elements::<i32>(&bytes, dims),
-        DType::I64 => elements::<i64>(&bytes, dims),
-        DType::U8 => elements::<u8>(&bytes, dims),
-        DType::U16 => elements::<u16>(&bytes, dims),
-        DType::U32 => elements::<u32>(&bytes, dims),
-        DType::U64 => elements::<u64>(&bytes, dims),
-        DType::F16 => elements::<f16>(&bytes, dims),
-        DType::BF16 => elements::<bf16>(&bytes, dims),
-        DType::F32 => elements::<f32>(&bytes, dims),
-        DType::F64 => elements::<f64>(&bytes, dims),
-        other => return Err(unsupported(other.to_string())),
-    };
-    array.check().map(|()| array)
-}
+impl<'a> Tensors<'a> {
+    pub fn of(model: &'a Path) -> Self {
+        Self { model, opened: RefCell::default() }
+    }
 
-fn elements<T: Element + Pod>(bytes: &[u8], dims: &[i64]) -> Array {
-    let mut elements = vec![<T as bytemuck::Zeroable>::zeroed(); bytes.len() / size_of::<T>()];
-    bytemuck::cast_slice_mut(&mut elements).copy_from_slice(bytes);
-    Array::from_vec(elements, dims)
-}
+    pub fn read(&self, tensor: &proto::Tensor) -> Result<Array> {
+        self.decode(tensor).map_err(|fault| match is_unsupported(&fault) {
+            true => fault,
+            false => error(format!("the tensor {:?}: {}", tensor.name, fault.cause)),
+        })
+    }
 
-/// The bytes of elements that are stored as a list of numbers, which may be wider than they are.
-fn listed(tensor: &proto::Tensor, dtype: DType) -> Vec<u8> {
-    let size = dtype.size();
-    match dtype {
-        DType::F32 => bytemuck::cast_slice(&tensor.floats).to_vec(),
-        DType::F64 => bytemuck::cast_slice(&tensor.doubles).to_vec(),
-        DType::I64 => bytemuck::cast_slice(&tensor.int64s).to_vec(),
-        DType::U32 | DType::U64 => {
-            tensor.uint64s.iter().flat_map(|x| x.to_le_bytes().into_iter().take(size)).collect()
+    fn decode(&self, tensor: &proto::Tensor) -> Result<Array> {
+        let (dtype, dims) = (dtype(tensor.dtype.into())?, &tensor.dims);
+        ensure!(dims.len() <= MAX_RANK, "it has over {MAX_RANK} axes");
+        let impossible = || error(format!("{dims:?} is not a possible shape"));
+        let sizes = dims.iter().map(|&len| usize::try_from(len).map_err(|_| impossible()));
+        let sizes = sizes.collect::<Result<Vec<_>>>()?;
+        let size = sizes.iter().try_fold(dtype.size(), |size, &len| size.checked_mul(len));
+        let size = size.ok_or_else(impossible)?;
+        let check = |found: u64| {
+            ensure!(
+                found == size as u64,
+                "{dtype}{dims:?} takes {size} bytes, but there are {found}"
+            );
+            Ok(())
+        };
+        if tensor.is_external {
+            let (file, found) = self.external(&tensor.external, size as u64)?;
+            check(found)?;
+            // Any number of tensors may name the same bytes.
+            budget::add_bytes(size)?;
+            return files::array(dtype, &sizes, file);
         }
-        _ => tensor.int32s.iter().flat_map(|x| x.to_le_bytes().into_iter().take(size)).collect(),
+        let bytes = tensor.raw.as_deref().map_or_else(|| listed(tensor, dtype), Cow::from);
+        check(bytes.len() as u64)?;
+        files::array(dtype, &sizes, &*bytes)
+    }
+
+    /// Another file at the start of a tensor, and how many bytes it has for one of this `size`.
+    fn external(&self, entries: &[proto::Entry], size: u64) -> Result<(File, u64)> {
+        let entry = |key: &str| entries.iter().find(|e| e.key == key).map(|e| e.value.as_str());
+        let number = |key: &str, default: u64| {
+            let parse =
+                |text: &str| text.parse().map_err(|_| error(format!("its {key} is {text:?}")));
+            entry(key).map_or(Ok(default), parse)
+        };
+        let location = entry("location").ok_or_else(|| error("its data has no location"))?;
+        let failed = |cause: std::io::Error| error(format!("cannot read {location:?}: {cause}"));
+        let path = beside(self.model, location)?;
+        let mut file = File::open(&path).map_err(failed)?;
+        let len = file.metadata().map_err(failed)?.len();
+        if self.opened.borrow_mut().insert(path) {
+            budget::add_file(len as usize);
+        }
+        let (offset, length) = (number("offset", 0)?.min(len), number("length", size)?);
+        file.seek(SeekFrom::Start(offset)).map_err(failed)?;
+        Ok((file, if length == size { size.min(len - offset) } else { length }))
     }
 }
 
-/// Reads `size` bytes of another file, once `check` has passed the number that it really has.
-fn external(
-    entries: &[proto::Entry],
-    model: &Path,
-    size: u64,
-    check: impl Fn(u64) -> Result<()>,
-) -> Result<Bytes> {
-    let entry = |key: &str| entries.iter().find(|entry| entry.key == key).map(|e| e.value.as_str());
-    let number = |key: &str, default: u64| {
-        let parse = |text: &str| text.parse().map_err(|_| error(format!("its {key} is {text:?}")));
-        entry(key).map_or(Ok(default), parse)
-    };
-    let location = entry("location").ok_or_else(|| error("its data has no location"))?;
-    let failed = |cause: std::io::Error| error(format!("cannot read {location:?}: {cause}"));
-    let mut file = File::open(beside(model, location)?).map_err(failed)?;
-    let (offset, length) = (number("offset", 0)?, number("length", size)?);
-    check(length)?;
-    check(length.min(file.metadata().map_err(failed)?.len().saturating_sub(offset)))?;
-    let mut bytes = Vec::new();
-    file.seek(SeekFrom::Start(offset)).map_err(failed)?;
-    file.take(length).read_to_end(&mut bytes).map_err(failed)?;
-    Ok(bytes.into())
+/// The bytes of elements that are stored as a list of numbers, which may be wider than they are.
+fn listed(tensor: &proto::Tensor, dtype: DType) -> Cow<'_, [u8]> {
+    let size = dtype.size();
+    match dtype {
+        DType::F32 => bytemuck::cast_slice(&tensor.floats).into(),
+        DType::F64 => bytemuck::cast_slice(&tensor.doubles).into(),
+        DType::I32 => bytemuck::cast_slice(&tensor.int32s).into(),
+        DType::I64 => bytemuck::cast_slice(&tensor.int64s).into(),
+        DType::U64 => bytemuck::cast_slice(&tensor.uint64s).into(),
+        DType::U32 => tensor.uint64s.iter().flat_map(|&x| (x as u32).to_le_bytes()).collect(),
+        _ => tensor.int32s.iter().flat_map(|x| x.to_le_bytes().into_iter().take(size)).collect(),
+    }
 }
 
 /// The file at `location`, which must lie in the model's folder once links are followed.

@@ -100,7 +100,9 @@ fn repeat(n: &Node) -> Result<Vec<Array>> {
         Some(_) if stacks => Some(n.sizes(0)?),
         limit => limit.and_then(Value::entries),
     };
-    if let Some(steps) = steps.filter(|_| starts)
+    // A loop that only its condition ends has the largest integer for its limit.
+    let is_count = |steps: &Dim| steps.as_int().is_none_or(|steps| steps < i32::MAX.into());
+    if let Some(steps) = steps.filter(|steps| starts && steps.iter().all(is_count))
         && let Some(results) = counted_loop(n, body, &first, &only(steps)?)?
     {
         return Ok(results);

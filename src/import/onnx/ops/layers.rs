@@ -3,6 +3,7 @@
 use super::Rule::{Like, Many};
 use super::shape::axes_or_all;
 use super::{MAX_WINDOW, Node, Table, product, wide};
+use crate::import::budget;
 use crate::import::onnx::node::fixed;
 use crate::import::onnx::unsupported;
 use crate::{Array, DType, Dim, Result, keep, nn, ones_like, select};
@@ -109,6 +110,7 @@ fn local_response_norm(n: &Node) -> Result<Array> {
     let (x, size) = (wide(n, 0)?, n.required::<usize>("size")?);
     let [batch, channels, rest @ ..] = &x.dims()[..] else { return Err(unsupported("a vector")) };
     ensure!((1..=MAX_WINDOW).contains(&size), "its size, {size}, is out of range");
+    budget::add_nodes(size)?;
     // The channels become a spatial axis, to be summed over a window.
     let squares = x.square().reshape([batch, &Dim::int(1), channels, &product(rest)]);
     let padding = vec![((size - 1) / 2, size / 2), (0, 0)];

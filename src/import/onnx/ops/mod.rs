@@ -36,7 +36,7 @@ pub enum Rule {
     Values(fn(&Node) -> Result<Vec<Value>>),
 }
 
-/// The most entries of a window along an axis, as each may add nodes to the graph.
+/// The most entries of a window along an axis, which keeps its arithmetic from overflowing.
 const MAX_WINDOW: usize = 1 << 16;
 
 type Table = &'static [(&'static str, Rule)];

@@ -3,6 +3,7 @@
 use super::Rule::{Binary, Like, One, Unary};
 use super::shape::{as_matrix, axes_or_all};
 use super::{Node, Table, positions, product, wide};
+use crate::import::budget;
 use crate::import::onnx::node::{axis, only};
 use crate::{Array, DType, Dim, Result, concatenate, einsum, keep, linalg};
 
@@ -26,7 +27,7 @@ pub const TABLE: Table = &[
     ("CumProd", Like(|n| running(n, 1, |x, axis| x.cumprod(axis)))),
     ("MatMul", Binary(|a, b| a.matmul(b))),
     ("Gemm", Like(gemm)),
-    ("Einsum", Like(|n| Ok(einsum(n.required("equation")?, n.inputs_from(0)?)))),
+    ("Einsum", Like(contraction)),
     ("Det", Unary(|x| linalg::det(x))),
 ];
 
@@ -93,6 +94,12 @@ fn running(n: &Node, identity: i64, rule: fn(&Array, usize) -> Array) -> Result<
         terms = concatenate([first, terms], axis).slice_axis(axis, ..-1);
     }
     Ok(orient(&rule(&terms, axis)))
+}
+
+fn contraction(n: &Node) -> Result<Array> {
+    // Choosing the order of the products compares the operands in pairs.
+    budget::add_nodes(n.input_count().saturating_pow(2) / 8)?;
+    Ok(einsum(n.required("equation")?, n.inputs_from(0)?))
 }
 
 fn gemm(n: &Node) -> Result<Array> {

@@ -3,6 +3,7 @@
 use super::Rule::Like;
 use super::shape::axes_or_all;
 use super::{MAX_WINDOW, Node, Table, along, positions, wide};
+use crate::import::budget;
 use crate::import::onnx::node::fixed;
 use crate::{Array, DType, Dim, Result, SliceItem, array, select};
 
@@ -111,6 +112,8 @@ impl Method {
         let reach = (if self.mode == "cubic" { 2.0 } else { 1.0 } / squeeze).ceil();
         let is_small = new * reach < MAX_WEIGHTS && reach < MAX_WINDOW as f64;
         supported!(is_small, "resizing {old} entries to {new}");
+        // Each offset takes a few nodes, and two tables that are as long as the result.
+        budget::add_nodes((2.0 * reach * (1.0 + new / 128.0)) as usize)?;
         let sources: Vec<_> =
             (0..new as usize).map(|i| self.source(i as f64, old, new, scale)).collect();
         let entries = |at: &dyn Fn(f64) -> f64| {

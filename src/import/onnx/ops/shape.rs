@@ -47,7 +47,8 @@ pub fn as_matrix(x: &Array, at: usize) -> Array {
 
 fn squeeze(n: &Node) -> Result<Array> {
     let x = n.input(0)?;
-    match n.moved("axes", 13, 1)? {
+    // To the runtimes, an attribute that is an empty list is none.
+    match n.moved("axes", 13, 1)?.filter(|axes| n.opset() >= 13 || !axes.is_empty()) {
         Some(axes) => {
             // A reshape checks a named length when the graph runs.
             let axes = axes.iter().map(|&a| axis(a, x.ndim())).collect::<Result<Vec<_>>>()?;

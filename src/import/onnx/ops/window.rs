@@ -2,6 +2,7 @@
 
 use super::Rule::{Like, Many, One};
 use super::{MAX_WINDOW, Node, Table, along, positions, product, wide};
+use crate::import::budget;
 use crate::import::onnx::node::{dims, fixed};
 use crate::nn::{self, Window};
 use crate::{Array, DType, Dim, Result, concatenate, keep};
@@ -82,7 +83,7 @@ impl Geometry {
     /// unless that would start beyond the input.
     fn rounded(&self, n: &Node) -> Result<Window> {
         let mut window = self.window.clone();
-        if !n.get("ceil_mode", false)? || self.auto_pad != "NOTSET" {
+        if !n.get("ceil_mode", false)? || self.auto_pad.starts_with("SAME") {
             return Ok(window);
         }
         for (axis, (before, after)) in window.padding.iter_mut().enumerate() {
@@ -168,6 +169,7 @@ fn causal_conv(n: &Node) -> Result<Vec<Array>> {
 
 fn pooling(n: &Node) -> Result<(Geometry, Window)> {
     let geometry = Geometry::padded(n, n.input(0)?, n.required("kernel_shape")?)?;
+    budget::add_nodes(geometry.size.iter().sum())?;
     let window = geometry.rounded(n)?;
     Ok((geometry, window))
 }

@@ -101,3 +101,27 @@ fn no_attribute_or_rank_panics() {
     }
     assert!(refused > 500);
 }
+
+#[test]
+fn a_small_symbol_cannot_ask_for_much() {
+    let named = Options::default().shape("x", dims!["n", "c", "h", "w"]);
+    let rnn = json!({"mode": "gru", "num_layers": "100000000", "state_size": "1"});
+    for (op, attributes) in [
+        ("split", json!({"num_outputs": "16000000"})),
+        ("Pooling", json!({"kernel": "(16000000, 1)"})),
+        ("LRN", json!({"nsize": "16000001"})),
+        ("_contrib_AdaptiveAvgPooling2D", json!({"output_size": "16000000"})),
+        ("RNN", rnn),
+    ] {
+        let symbol = symbol(json!([variable("x"), node(op, attributes, &[0])]));
+        assert_eq!(
+            refusal(&symbol, None, &named),
+            "import: the model is over the limit of 500000 nodes"
+        );
+    }
+    let ones = node("_ones", json!({"shape": "(16000000, 16000000)"}), &[]);
+    let sum = symbol(json!([ones, node("sum", json!({}), &[0])]));
+    assert!(refusal(&sum, None, &Options::default()).contains("constants is over the limit"));
+    let long = symbol(json!([variable(&"x".repeat(5000))]));
+    assert!(refusal(&long, None, &Options::default()).contains("limit of 4096 bytes"));
+}

@@ -131,3 +131,40 @@ fn dropout_that_is_always_on_draws_at_each_run() {
     assert!(y != run() && y[..400] == y[400..] && y.iter().all(|&y| y == 0.0 || y == 4.0));
     assert!((100..300).contains(&y.iter().filter(|&&y| y == 4.0).count()));
 }
+
+#[test]
+fn only_a_gradient_needs_the_label() -> Result<()> {
+    let nodes =
+        json!([variable("x"), variable("label"), node("SoftmaxOutput", json!({}), &[0, 1])]);
+    let model =
+        mxnet_from_bytes(&symbol(nodes), None, &Options::default().shape("x", dims!["n", 2]))?;
+    let x = zeros([1, 2]);
+    assert_eq!(model.run([("x", &x)])?["it_output"].to_vec::<f32>()?, [0.5, 0.5]);
+
+    let derived = Model { graph: model.graph.gradient("it_output", ["x"])?, ..model.clone() };
+    assert_eq!(derived.run([("x", &x)]).unwrap_err().cause, "the input \"label\" is missing");
+    let _ = jounce::vjp(
+        |x: &Array| {
+            assert!(model.run([("x", x)]).is_err());
+            x.clone()
+        },
+        &x,
+    );
+    Ok(())
+}
+
+/// The expected values are those of MXNet 1.9.1.
+#[test]
+fn the_first_pooling_counts_its_padding() -> Result<()> {
+    let x = -(Array::arange(16, DType::F32) + 1).reshape([1, 1, 4, 4]);
+    let pool = |kind| -> Result<Vec<f32>> {
+        let attributes = json!({"kernel": "(3, 3)", "stride": "(2, 2)", "pad": "(1, 1)",
+            "pool_type": kind, "pooling_convention": "full"});
+        let symbol = symbol(json!([variable("x"), node("Pooling_v1", attributes, &[0])]));
+        let model = mxnet_from_bytes(&symbol, None, &Options::default().shape("x", x.dims()))?;
+        (&model.run([("x", &x)])?["it_output"] * 9).rint().to_vec()
+    };
+    assert_eq!(pool("max")?, [0.0, 0.0, 0.0, 0.0, -54.0, 0.0, 0.0, 0.0, 0.0]);
+    assert_eq!(pool("avg")?, [-14.0, -30.0, -12.0, -57.0, -99.0, -36.0, -27.0, -45.0, -16.0]);
+    Ok(())
+}

@@ -83,7 +83,7 @@ fn a_declared_shape_lets_axes_and_sizes_wait_for_the_run() {
         (0, [1, 4], [1, 2, 2]),
     ] {
         let error = run(&model.graph, axis, shape, sizes).map(drop).unwrap_err();
-        assert!(error.cause.contains("out of range"), "{error}");
+        assert!(error.cause.contains("contradicts the declared shape"), "{error}");
     }
     // The sums of the columns are 3 and 2. That of the first row is 0, and must not matter.
     let derived = model.graph.gradient("y", ["x"]).unwrap();

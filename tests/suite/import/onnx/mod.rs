@@ -1,6 +1,7 @@
 //! ONNX models. `tools/onnx_cases.py` writes those in `models`, and what is expected of them.
 
 mod bad_files;
+mod built;
 mod conformance;
 mod exports;
 
