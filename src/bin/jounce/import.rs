@@ -48,6 +48,7 @@ impl Import {
             options = options.value(name, io::load_npy(file)?);
             sources.push(file.clone());
         }
+        self.refuse_to_replace_data()?;
         let model = if is_json(&path)? {
             let params =
                 self.params.map_or_else(|| default_params(&path), |file| Ok(Some(file)))?;
@@ -59,6 +60,16 @@ impl Import {
             import::onnx(&path, &options)?
         };
         stored::write(&self.output, &model.graph, &model.weights, &sources)
+    }
+
+    /// Only the importer knows which files an ONNX model keeps its data in. None of them is JSON.
+    fn refuse_to_replace_data(&self) -> Result {
+        let has_contents = self.output.metadata().is_ok_and(|old| old.is_file() && old.len() > 0);
+        if has_contents && !is_json(&self.output)? {
+            let other = self.output.display();
+            return Err(format!("the graph would replace {other}, which is not one").into());
+        }
+        Ok(())
     }
 
     /// The file that holds the model's graph.
@@ -87,7 +98,8 @@ impl Import {
 fn is_json(path: &Path) -> Result<bool> {
     let file = File::open(path).map_err(|error| format!("{}: {error}", path.display()))?;
     let mut bytes = BufReader::new(file).bytes().map_while(Result::ok);
-    Ok(bytes.find(|byte| !byte.is_ascii_whitespace()) == Some(b'{'))
+    let is_leading = |byte: &u8| byte.is_ascii_whitespace() || "\u{feff}".as_bytes().contains(byte);
+    Ok(bytes.find(|byte| !is_leading(byte)) == Some(b'{'))
 }
 
 /// The `NAME-EPOCH.params` beside `NAME-symbol.json`, if there is any.

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use jounce::import::Model;
 use jounce::{Array, DType, Device, Graph, Outputs, Shapes, Tree, eval, io};
 
 use crate::Result;
@@ -63,9 +64,13 @@ pub fn run(graph: &Graph, inputs: &Arrays) -> Result<Outputs> {
     Ok(outputs)
 }
 
-pub fn require_all(graph: &Graph, arrays: &Arrays) -> Result {
+/// Adds zeros for the missing inputs that no output reads, and asks for the other missing ones.
+pub fn complete(graph: &Graph, arrays: Arrays) -> Result<Arrays> {
+    let model = Model { graph: graph.clone(), weights: arrays };
+    let (mut unread, mut arrays) = (model.placeholders([]), model.weights);
+    arrays.append(&mut unread);
     if graph.inputs().iter().all(|name| arrays.contains_key(name)) {
-        return Ok(());
+        return Ok(arrays);
     }
     let missing = describe(graph, |name| !arrays.contains_key(name))?;
     let hint = "give each input as --input NAME=FILE.npy; weights lie beside the graph";

@@ -6,8 +6,8 @@ mod import;
 mod inputs;
 mod show;
 mod stored;
+mod terminal;
 
-use std::io::{self, ErrorKind, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -17,6 +17,7 @@ use jounce::{Device, Target};
 use arguments::ShapeArgs;
 use inputs::InputArgs;
 use stored::Stored;
+use terminal::print;
 
 /// Imports, runs, differentiates and inspects array graphs.
 ///
@@ -59,7 +60,7 @@ fn main() -> ExitCode {
     match done {
         Ok(()) | Err(Failure::NoReader) => ExitCode::SUCCESS,
         Err(Failure::Message(message)) => {
-            let _ = writeln!(io::stderr(), "error: {message}");
+            terminal::report(&message);
             ExitCode::FAILURE
         }
     }
@@ -87,19 +88,9 @@ impl From<jounce::Error> for Failure {
     }
 }
 
-/// Like `print!`, which would panic if the output were closed.
-fn print(text: &str) -> Result {
-    let mut output = io::stdout().lock();
-    output.write_all(text.as_bytes()).and_then(|()| output.flush()).map_err(|error| {
-        match error.kind() {
-            ErrorKind::BrokenPipe => Failure::NoReader,
-            _ => format!("cannot write the output: {error}").into(),
-        }
-    })
-}
-
 #[derive(Args)]
 struct Run {
+    /// The graph
     #[arg(value_name = "NAME.json")]
     graph: PathBuf,
     #[command(flatten)]
@@ -114,28 +105,24 @@ impl Run {
         let stored = Stored::read(&self.graph)?;
         let sources: Vec<_> = stored.files().into_iter().chain(self.inputs.files()).collect();
         stored::refuse_to_overwrite(&self.output, &sources)?;
-        let inputs = self.inputs.read(&stored)?;
-        inputs::require_all(&stored.graph, &inputs)?;
-        let outputs = inputs::run(&stored.graph, &self.inputs.place(inputs)?)?;
-
-        let arrays: Vec<_> = outputs.iter().map(|(_, array)| array).collect();
-        match (self.output.extension().and_then(|end| end.to_str()), &arrays[..]) {
-            (Some("safetensors"), _) => jounce::io::save(&self.output, &outputs)?,
-            (Some("npy"), [only]) => jounce::io::save_npy(&self.output, only)?,
-            (Some("npy"), _) => {
-                let names = stored.graph.outputs();
-                return Err(
-                    format!("an npy file cannot hold the outputs {names:?}; use npz").into()
-                );
-            }
-            _ => jounce::io::save_npz(&self.output, &outputs)?,
+        let extension = self.output.extension().and_then(|end| end.to_str());
+        let names = stored.graph.outputs();
+        if extension == Some("npy") && names.len() != 1 {
+            return Err(format!("an npy file cannot hold the outputs {names:?}; use npz").into());
         }
-        Ok(())
+        let inputs = inputs::complete(&stored.graph, self.inputs.read(&stored)?)?;
+        let outputs = inputs::run(&stored.graph, &self.inputs.place(inputs)?)?;
+        Ok(match extension {
+            Some("safetensors") => jounce::io::save(&self.output, &outputs),
+            Some("npy") => jounce::io::save_npy(&self.output, &outputs[&names[0]]),
+            _ => jounce::io::save_npz(&self.output, &outputs),
+        }?)
     }
 }
 
 #[derive(Args)]
 struct Grad {
+    /// The graph
     #[arg(value_name = "NAME.json")]
     graph: PathBuf,
     /// The output to differentiate
@@ -159,6 +146,7 @@ impl Grad {
 
 #[derive(Args)]
 struct Emit {
+    /// The graph
     #[arg(value_name = "NAME.json")]
     graph: PathBuf,
     /// The language

@@ -43,6 +43,10 @@ pub fn write(path: &Path, graph: &Graph, weights: &Arrays, sources: &[PathBuf]) 
     if beside == path || path.is_dir() {
         return Err(format!("{} cannot hold a graph; name a .json file", path.display()).into());
     }
+    if !weights.is_empty() && path.exists() && !path.is_file() {
+        let hint = "the weights cannot lie beside it; name a .json file";
+        return Err(format!("{} is not a file, so {hint}", path.display()).into());
+    }
     refuse_to_overwrite(path, sources)?;
     refuse_to_overwrite(&beside, sources)?;
     // A published model often has its PyTorch weights beside its ONNX file, under this very name.

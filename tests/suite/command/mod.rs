@@ -130,6 +130,7 @@ fn mistakes_are_explained_and_no_input_is_replaced() -> Result<()> {
         ("emit net.json --target ptx --shape x=-1,2", "neither a size nor a name"),
         ("import models/absent.onnx -o g.json", "no file or folder"),
         ("import m.onnx -o m.onnx", "would replace"),
+        ("import m.onnx -o x.npy", "would replace x.npy, which is not one"),
         ("import m.onnx -o m.json", "the weights would replace m.safetensors"),
     ] {
         shell.refuses(arguments, words);
@@ -177,6 +178,53 @@ fn an_mxnet_symbol_finds_its_parameters() -> Result<()> {
         "replace",
     );
     Ok(())
+}
+
+#[test]
+fn a_label_may_be_left_out_to_predict() -> Result<()> {
+    let shell = Shell::with_net()?;
+    let symbol = r#"{"nodes": [
+        {"op": "null", "name": "x", "inputs": []},
+        {"op": "null", "name": "label", "inputs": []},
+        {"op": "LinearRegressionOutput", "name": "y", "inputs": [[0, 0], [1, 0]]}
+    ], "heads": [[2, 0]]}"#;
+    fs::write(shell.path("m-symbol.json"), format!("\u{feff}{symbol}")).unwrap();
+    shell.run("import m-symbol.json --shape x=batch,2 -o m.json");
+    shell.run("run m.json --input x=x.npy -o out.npz");
+    assert_eq!(shell.output("y_output")?, [1.0, 10.0, 100.0, 1000.0]);
+    shell.run("grad m.json --of y_output --wrt x -o slope.json");
+    shell.refuses("run slope.json --input x=x.npy -o out.npz", "no value for \"label\"");
+    Ok(())
+}
+
+#[test]
+fn a_file_cannot_command_the_terminal() {
+    let shell = Shell::new();
+    let symbol = r#"{"nodes": [{"op": "\u001b[2J\n\u009b\u202e", "name": "", "inputs": []}],
+        "heads": [[0, 0]]}"#;
+    fs::write(shell.path("m.json"), symbol).unwrap();
+    shell.refuses("import m.json -o g.json", r"operator: \u{1b}[2J\n\u{9b}\u{202e}");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_model_that_outgrows_the_memory_is_an_error() {
+    let shell = Shell::new();
+    let capped = |model: &str, words: &str| {
+        let script = format!("ulimit -v 600000; exec \"$0\" import {model} -o g.json");
+        let mut command = Command::new("sh");
+        command.args(["-c", &script, env!("CARGO_BIN_EXE_jounce")]).current_dir(&shell.0);
+        fails(&mut command, words);
+    };
+    for (gibibytes, words) in [(1, "out of memory"), (3, "over the limit of 2 GiB")] {
+        fs::File::create(shell.path("large.onnx")).unwrap().set_len(gibibytes << 30).unwrap();
+        capped("large.onnx", words);
+    }
+    // A graph of 2^21 + 5 bytes, with a node of 2^21: its attributes are all empty.
+    let heads = [7 << 3 | 2, 0x85, 0x80, 0x80, 1, 1 << 3 | 2, 0x80, 0x80, 0x80, 1];
+    let model = [heads.to_vec(), [5 << 3 | 2, 0].repeat(1 << 20)].concat();
+    fs::write(shell.path("dense.onnx"), model).unwrap();
+    capped("dense.onnx", "out of memory");
 }
 
 #[test]

@@ -62,6 +62,16 @@ fn sizes_are_found_that_the_graph_accepts() -> Result<()> {
 }
 
 #[test]
+fn a_size_is_a_formula_unless_that_is_long() -> Result<()> {
+    let x = var("x", dims!["n"], DType::F32);
+    let thinned = (0..3).fold(x.clone(), |x, _| x.slice(s![1..;2]));
+    let shell = with_graph(&Graph::new([("y", x.tile(3)), ("z", thinned)])?)?;
+    let text = shell.run("show net.json");
+    assert!(text.contains("y  f32[3*n]") && text.contains("z  f32[~1]"), "{text}");
+    Ok(())
+}
+
+#[test]
 fn sparse_programs_and_loops_are_shown() -> Result<()> {
     let x = sparse::var("x", dims![6, 50], DType::F32, Storage::Csr);
     let w = var("w", dims![50, 4], DType::F32);
@@ -93,5 +103,14 @@ fn names_stay_text() -> Result<()> {
     assert!(shown("dot").contains(dot));
     let svg = r#">"]; &lt;b&gt;&amp;amp;&lt;/b&gt; {a|&lt;p&gt;} \N\n\u{1b}\u{0}\</text>"#;
     assert!(shown("svg").contains(svg));
+
+    // The same goes for the names of sizes and of outputs.
+    let name = "]]>\\l\u{9b}\u{202e}\u{ffff}";
+    let shell = with_graph(&Graph::new([(name, -var("x", dims![name], DType::F32))])?)?;
+    for format in ["text", "dot", "svg"] {
+        let shown = shell.run(&format!("show net.json --format {format}"));
+        assert!(shown.is_ascii() && (format != "svg" || !shown.contains("]]>")), "{shown}");
+        assert!(format != "dot" || !shown.replace(r"\\", "").contains(r"\l"), "{shown}");
+    }
     Ok(())
 }

@@ -11,13 +11,19 @@ use jounce::{Dim, Graph, Outline, Producer, Shapes, Storage, io};
 
 use crate::arguments::ShapeArgs;
 use crate::stored::{self, Stored};
+use crate::terminal::printable;
 use crate::{Result, print};
+
+/// The most characters that are shown of a name, and of a formula for a size.
+const MAX_NAME: usize = 200;
+const MAX_FORMULA: usize = 32;
 
 #[derive(Args)]
 pub struct Show {
+    /// The graph
     #[arg(value_name = "NAME.json")]
     graph: PathBuf,
-    /// [default: that of the output's extension, or else text]
+    /// What to write [default: that of the output's extension, or else text]
     #[arg(long)]
     format: Option<Format>,
     #[command(flatten)]
@@ -70,26 +76,28 @@ impl View {
     fn new(Stored { graph, weights, .. }: &Stored, shapes: &ShapeArgs) -> Result<Self> {
         let given = shapes.known(weights)?;
         let known = graph.infer(given.clone())?;
-        let (sizes, outline) = outline_at_some_sizes(graph, &known)?;
+        let (sizes, mut outline) = outline_at_some_sizes(graph, &known)?;
+        for step in &mut outline.steps {
+            (step.ops, step.sizes) = (printable(&step.ops), printable(&step.sizes));
+        }
         let sized = graph.infer(sized_inputs(graph, &known, &sizes)?)?;
         let port = |name: &String, is_weight| -> Result<_> {
-            // What follows from the names can be a long formula, so a number is shown for it.
             let dims = known.dims(name)?.iter().zip(sized.dims(name)?.iter());
-            let dims = dims.map(|(dim, size)| if is_name(dim) { dim } else { size }).cloned();
-            let mut ty = format!("{}{}", known.dtype(name)?, jounce::Shape::from_iter(dims));
+            let dims: Vec<_> = dims.map(|(dim, size)| describe(dim, size)).collect();
+            let mut ty = format!("{}[{}]", known.dtype(name)?, dims.join(", "));
             if known.storage(name)? != Storage::Dense {
                 ty += &format!(" {}", known.storage(name)?);
             }
-            Ok(Port { name: printable(name), ty: printable(&ty), is_weight })
+            Ok(Port { name: shortened(name), ty, is_weight })
         };
         let inputs = graph.inputs().iter().map(|name| port(name, weights.contains_key(name)));
-        let assumed: Vec<_> = sizes.iter().map(|(name, size)| format!("{name} = {size}")).collect();
+        let assumed = sizes.iter().map(|(name, size)| format!("{} = {size}", shortened(name)));
+        let assumed: Vec<_> = assumed.collect();
         Ok(Self {
             inputs: inputs.collect::<Result<_>>()?,
             outputs: graph.outputs().iter().map(|name| port(name, false)).collect::<Result<_>>()?,
             outline,
-            assumed: (!assumed.is_empty())
-                .then(|| printable(&format!("assuming {}", assumed.join(", ")))),
+            assumed: (!assumed.is_empty()).then(|| format!("assuming {}", assumed.join(", "))),
         })
     }
 
@@ -248,26 +256,31 @@ fn sized_inputs<'g>(
     graph.inputs().iter().map(input).collect()
 }
 
-fn is_name(dim: &Dim) -> bool {
-    dim.names().first().is_some_and(|name| Dim::named(name) == *dim)
+/// A dimension, or if its formula is long, the `size` that it has at the assumed ones.
+fn describe(dim: &Dim, size: &Dim) -> String {
+    let formula = dim.to_string();
+    let is_name = dim.names().first().is_some_and(|name| Dim::named(name) == *dim);
+    if is_name || formula.len() <= MAX_FORMULA { shortened(&formula) } else { format!("~{size}") }
 }
 
-/// Spells out the characters that a terminal would obey or XML would refuse, such as a newline.
-fn printable(text: &str) -> String {
-    let is_hidden = |c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}');
-    let spell = |c: char| if is_hidden(c) { c.escape_default().to_string() } else { c.into() };
-    text.chars().map(spell).collect()
+/// A name as it is shown, which is once for each step that reads it.
+fn shortened(name: &str) -> String {
+    match name.char_indices().nth(MAX_NAME) {
+        Some((end, _)) => printable(&name[..end]) + "…",
+        None => printable(name),
+    }
 }
 
 /// Rows in aligned columns under a title, or nothing if there are none.
 fn table(title: &str, rows: Vec<Vec<String>>) -> String {
     let Some(first) = rows.first() else { return String::new() };
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
-    let widths: Vec<_> = (0..first.len()).filter_map(width).collect();
+    // The last column can be very wide, and needs no padding.
+    let widths: Vec<_> = (0..first.len() - 1).filter_map(width).chain([0]).collect();
     let mut text = format!("{title}\n");
     for row in &rows {
         for (cell, width) in row.iter().zip(&widths) {
-            text += &format!("  {cell}{}", " ".repeat(width - cell.chars().count()));
+            text += &format!("  {cell}{}", " ".repeat(width.saturating_sub(cell.chars().count())));
         }
         text.truncate(text.trim_end().len());
         text.push('\n');

@@ -70,6 +70,8 @@ pub fn draw(picture: &Picture) -> String {
 
 /// The track of each box whose arrows pass other boxes. Short ones lie innermost.
 fn tracks(arrows: &[(usize, usize)]) -> BTreeMap<usize, usize> {
+    /// Only the innermost tracks are shared, so that the search for a free one stays short.
+    const SHARED: usize = 256;
     let mut ends = BTreeMap::new();
     for &(from, to) in arrows.iter().filter(|(from, to)| *to > from + 1) {
         ends.entry(from).and_modify(|end| *end = to.max(*end)).or_insert(to);
@@ -81,7 +83,7 @@ fn tracks(arrows: &[(usize, usize)]) -> BTreeMap<usize, usize> {
         let is_free = |track: &BTreeMap<usize, usize>| {
             track.range(..end).next_back().is_none_or(|(_, &other_end)| other_end <= start)
         };
-        let track = taken.iter().position(is_free).unwrap_or(taken.len());
+        let track = taken.iter().take(SHARED).position(is_free).unwrap_or(taken.len());
         taken.resize_with(taken.len().max(track + 1), BTreeMap::new);
         taken[track].insert(start, end);
         (start, track)
