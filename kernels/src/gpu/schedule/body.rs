@@ -68,7 +68,7 @@ impl<'a> Body<'a> {
         }
         let connect = |port: usize| {
             let Binding { array, offset, .. } = bindings[port];
-            let first = if offset == 0 { draft.int(lane, 0) } else { draft.argument(lane, offset) };
+            let first = draft.offset(lane, offset);
             (first, array.zip(used[port]).map(|(array, dtype)| draft.array(array, dtype)))
         };
         Self {

@@ -3,25 +3,13 @@
 //! The product of many `a` can overflow or vanish although no `y` does, as when one of the first
 //! is zero. So a product of floats keeps its exponent apart, in an integer.
 
+use super::element::{add, multiply};
 use super::select;
 use crate::gpu::builder::{Builder, Num, Nums};
 use crate::lanes::Lane;
 
 /// Exponents stop here, far outside the range of floats, so that two can be added.
 const LARGEST_EXPONENT: i32 = 1 << 29;
-
-/// The sum of two real or complex numbers.
-pub fn add<'a>(x: &[Num<'a>], y: &[Num<'a>]) -> Nums<'a> {
-    x.iter().zip(y).map(|(&x, &y)| x + y).collect()
-}
-
-/// The product of two real or complex numbers.
-pub fn multiply<'a>(x: &[Num<'a>], y: &[Num<'a>]) -> Nums<'a> {
-    match (x, y) {
-        (&[a, b], &[c, d]) => vec![a * c - b * d, a * d + b * c],
-        _ => vec![x[0] * y[0]],
-    }
-}
 
 /// The map `y -> factor * 2^exponent * y + term`.
 #[derive(Clone)]

@@ -1,11 +1,11 @@
-//! Arithmetic that is written once for real and complex floats.
+//! Arithmetic that is written once for real and complex numbers.
 
 use std::ops::{Add, Div, Mul, Sub};
 
 use crate::gpu::builder::{Num, Nums};
 use crate::lanes::LaneOp;
 
-/// A float, or the two parts of a complex number.
+/// A real number, or the two parts of a complex number.
 #[derive(Clone, Copy)]
 pub struct Element<'a> {
     pub re: Num<'a>,
@@ -47,6 +47,16 @@ impl<'a> Element<'a> {
     pub fn zip(self, other: Self, zip: impl Fn(Num<'a>, Num<'a>) -> Num<'a>) -> Self {
         Self { re: zip(self.re, other.re), im: self.im.zip(other.im).map(|(a, b)| zip(a, b)) }
     }
+}
+
+/// The sum of two elements, as lists of parts.
+pub fn add<'a>(x: &[Num<'a>], y: &[Num<'a>]) -> Nums<'a> {
+    (Element::of(x) + Element::of(y)).parts()
+}
+
+/// Likewise their product.
+pub fn multiply<'a>(x: &[Num<'a>], y: &[Num<'a>]) -> Nums<'a> {
+    (Element::of(x) * Element::of(y)).parts()
 }
 
 impl Add for Element<'_> {

@@ -3,7 +3,7 @@
 
 use jounce_ir::{DType, Entries, Reduction};
 
-use super::affine::{add, multiply};
+use super::element::{add, multiply};
 use super::view::View;
 use super::{Job, bisect, unravel};
 use crate::gpu::builder::{Num, Nums};

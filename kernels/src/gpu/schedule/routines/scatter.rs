@@ -2,7 +2,7 @@
 
 use jounce_ir::ScatterMode;
 
-use super::affine::add;
+use super::element::add;
 use super::sort::Sorter;
 use super::view::{Bound, View, integers};
 use super::{Job, bisect, bisect_row, entry};
