@@ -2,6 +2,8 @@
 
 pub mod backend;
 pub mod builder;
+#[cfg(any(feature = "cuda", feature = "wgpu", feature = "ptx-interpreter"))]
+pub mod cache;
 pub mod checks;
 pub mod draft;
 pub mod faults;

@@ -3,18 +3,17 @@
 use std::hash::BuildHasher;
 use std::num::NonZeroUsize;
 use std::path::Path;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
-use std::{env, fs, panic, thread};
+use std::{env, fs};
 
 use jounce_ir::{Error, Result};
-use lru::LruCache;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
 use super::driver::{Call, Driver, Pointer};
-use super::{dispatches, lock, printer};
+use super::{dispatches, printer};
 use crate::gpu::backend::{Allocation, Backend, Executable, Limits, Place};
+use crate::gpu::cache::{Cache, lock};
 use crate::gpu::script::{Command, Dispatch};
 use crate::gpu::shader::Shader;
 
@@ -25,7 +24,7 @@ const CACHED_KERNELS: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 pub struct PtxBackend<D: Driver> {
     driver: Arc<D>,
     limits: Limits,
-    kernels: Mutex<LruCache<Arc<Shader>, D::Kernel, FxBuildHasher>>,
+    kernels: Cache<Arc<Shader>, D::Kernel>,
 }
 
 /// What an [`Allocation`] holds.
@@ -47,29 +46,15 @@ fn pointer<D: Driver>(allocation: &Allocation) -> Result<Pointer> {
 
 impl<D: Driver> PtxBackend<D> {
     pub fn new(driver: D) -> Self {
-        let kernels = Mutex::new(LruCache::with_hasher(CACHED_KERNELS, FxBuildHasher));
+        let kernels = Cache::new(CACHED_KERNELS);
         Self { limits: driver.limits(), driver: Arc::new(driver), kernels }
     }
 
-    /// The kernel of each dispatch. The cache is not locked while new ones compile.
+    /// The kernel of each dispatch.
     fn kernels(&self, commands: &[Command]) -> Result<Vec<D::Kernel>> {
-        let mut numbers = FxHashMap::default();
-        let (mut distinct, mut order) = (Vec::new(), Vec::new());
-        for dispatch in dispatches(commands) {
-            order.push(*numbers.entry(&dispatch.shader).or_insert_with(|| {
-                distinct.push(dispatch);
-                distinct.len() - 1
-            }));
-        }
-        let cached = |dispatch: &&Dispatch| lock(&self.kernels).get(&dispatch.shader).cloned();
-        let mut kernels: Vec<_> = distinct.iter().map(cached).collect();
-        let new: Vec<usize> = (0..distinct.len()).filter(|&at| kernels[at].is_none()).collect();
-        for (at, kernel) in in_parallel(&new, |at| self.compile(distinct[at])) {
-            let kernel = kernel?;
-            lock(&self.kernels).put(distinct[at].shader.clone(), kernel.clone());
-            kernels[at] = Some(kernel);
-        }
-        Ok(order.iter().map(|&at| kernels[at].clone().expect("each has been compiled")).collect())
+        let dispatches: Vec<_> = dispatches(commands).collect();
+        let shaders: Vec<_> = dispatches.iter().map(|dispatch| dispatch.shader.clone()).collect();
+        self.kernels.get_all(&shaders, |at| self.compile(dispatches[at]))
     }
 
     /// Loads a shader, and leaves its text in the folder that `JOUNCE_PTX_DUMP` names, if any.
@@ -92,23 +77,6 @@ impl<D: Driver> PtxBackend<D> {
         }
         self.driver.load(&ptx, &entry)
     }
-}
-
-/// Each item with its result, in any order. The calling thread takes its share of the work.
-fn in_parallel<T: Send>(items: &[usize], job: impl Fn(usize) -> T + Sync) -> Vec<(usize, T)> {
-    let next = AtomicUsize::new(0);
-    let take = || items.get(next.fetch_add(1, Ordering::Relaxed));
-    let work = || std::iter::from_fn(take).map(|&item| (item, job(item))).collect::<Vec<_>>();
-    thread::scope(|scope| {
-        let others: Vec<_> = (1..crate::threads().min(items.len()))
-            .filter_map(|_| thread::Builder::new().spawn_scoped(scope, work).ok())
-            .collect();
-        let mut results = work();
-        for other in others {
-            results.extend(other.join().unwrap_or_else(|payload| panic::resume_unwind(payload)));
-        }
-        results
-    })
 }
 
 impl<D: Driver> Backend for PtxBackend<D> {

@@ -17,12 +17,7 @@ use rustc_hash::FxHashSet;
 use crate::gpu::backend::Limits;
 use crate::gpu::script::{Command, Dispatch};
 #[cfg(any(feature = "cuda", feature = "ptx-interpreter"))]
-use {
-    crate::gpu::backend::Backend,
-    backend::PtxBackend,
-    jounce_ir::Result,
-    std::sync::{Mutex, MutexGuard, PoisonError},
-};
+use {crate::gpu::backend::Backend, backend::PtxBackend, jounce_ir::Result};
 
 /// The limits of an `sm_80` card without cuBLAS.
 pub fn portable_limits() -> Limits {
@@ -73,10 +68,4 @@ fn dispatches(commands: &[Command]) -> impl Iterator<Item = &Dispatch> {
         Command::Dispatch(dispatch) => Some(dispatch),
         Command::Product(_) => None,
     })
-}
-
-/// Takes a lock even after a panic: all that these guard is valid at every step.
-#[cfg(any(feature = "cuda", feature = "ptx-interpreter"))]
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -4,7 +4,7 @@
 
 use std::ffi::{CStr, c_char, c_int, c_longlong, c_void};
 use std::ptr::null_mut;
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use cudarc::cublas::sys::{
     cublasComputeType_t as Compute, cublasGemmAlgo_t as Algorithm, cublasHandle_t as Handle,
@@ -20,12 +20,12 @@ use crate::gpu::script::Product;
 use crate::layout::Layout;
 use crate::ptx::driver::Pointer;
 
-/// The libraries to try. Version 13 needs a newer driver than 12 does.
-const NAMES: [(&str, c_int); 4] = [
-    ("libcublas.so.13", 13_000),
-    ("libcublas.so.12", 12_000),
-    ("cublas64_13.dll", 13_000),
-    ("cublas64_12.dll", 12_000),
+/// The libraries to try, each with the oldest driver and compute capability that it serves.
+const LIBRARIES: [(&str, c_int, [usize; 2]); 4] = [
+    ("libcublas.so.13", 13_000, [7, 5]),
+    ("libcublas.so.12", 12_000, [5, 0]),
+    ("cublas64_13.dll", 13_000, [7, 5]),
+    ("cublas64_12.dll", 12_000, [5, 0]),
 ];
 
 /// What NVIDIA recommends for its largest cards. With a workspace of ours, cuBLAS puts no
@@ -46,7 +46,8 @@ type Gemm = unsafe extern "C" fn(
     c_int, Compute, Algorithm,
 ) -> Status;
 
-struct Api {
+/// The functions of one version of cuBLAS.
+pub struct Api {
     create: unsafe extern "C" fn(*mut Handle) -> Status,
     destroy: unsafe extern "C" fn(Handle) -> Status,
     set_stream: unsafe extern "C" fn(Handle, CUstream) -> Status,
@@ -57,17 +58,19 @@ struct Api {
     _library: Library,
 }
 
-static API: LazyLock<Option<Api>> = LazyLock::new(|| {
-    let driver = super::driver_version().ok()?;
-    NAMES.iter().filter(|(_, oldest)| *oldest <= driver).find_map(|(name, _)| Api::load(name))
-});
-
-/// Whether cuBLAS loads, and `JOUNCE_CUBLAS` does not turn it off.
-pub fn is_available() -> bool {
-    std::env::var_os("JOUNCE_CUBLAS").is_none_or(|value| value != "0") && API.is_some()
-}
-
 impl Api {
+    /// The newest library that suits a driver and a card, unless `JOUNCE_CUBLAS` turns it off.
+    pub fn find(driver: c_int, capability: [usize; 2]) -> Option<&'static Self> {
+        static LOADED: [OnceLock<Option<Api>>; LIBRARIES.len()] =
+            [const { OnceLock::new() }; LIBRARIES.len()];
+        if std::env::var_os("JOUNCE_CUBLAS").is_some_and(|value| value == "0") {
+            return None;
+        }
+        (LIBRARIES.iter().zip(&LOADED))
+            .filter(|((_, oldest, least), _)| *oldest <= driver && *least <= capability)
+            .find_map(|((name, ..), api)| api.get_or_init(|| Self::load(name)).as_ref())
+    }
+
     fn load(name: &str) -> Option<Self> {
         // SAFETY: NVIDIA's initialisers ask nothing of us. Each field has the type that
         // `cublas_api.h` gives its function, and is kept beside the library.
@@ -111,8 +114,7 @@ union Factor {
 }
 
 impl Blas {
-    pub fn new(stream: CUstream) -> Result<Self> {
-        let api = API.as_ref().ok_or_else(|| error("cuBLAS is not installed"))?;
+    pub fn new(api: &'static Api, stream: CUstream) -> Result<Self> {
         let mut handle = null_mut();
         // SAFETY: the pointer is to a local.
         api.check("start", unsafe { (api.create)(&mut handle) })?;

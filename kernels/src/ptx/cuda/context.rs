@@ -7,9 +7,9 @@ use cudarc::driver::result;
 use cudarc::driver::sys::{self, CUcontext, CUdevice, CUstream, CUstream_flags};
 use jounce_ir::Result;
 
-use super::blas::Blas;
-use super::{check, explain};
-use crate::ptx::lock;
+use super::blas::{Api, Blas};
+use super::{check, error, explain};
+use crate::gpu::cache::lock;
 
 /// All that was made in a context keeps it alive.
 pub struct Context {
@@ -27,14 +27,15 @@ unsafe impl Sync for Context {}
 /// The stream. Its lock keeps other threads' work out of a capture.
 pub struct Queue {
     pub stream: CUstream,
+    library: Option<&'static Api>,
     blas: Option<Blas>,
 }
 
 impl Context {
-    pub fn new(device: CUdevice) -> Result<Self> {
+    pub fn new(device: CUdevice, library: Option<&'static Api>) -> Result<Self> {
         // SAFETY: the driver gave us this device.
         let raw = explain("open the card", unsafe { result::primary_ctx::retain(device) })?;
-        let queue = Mutex::new(Queue { stream: null_mut(), blas: None });
+        let queue = Mutex::new(Queue { stream: null_mut(), library, blas: None });
         let context = Self { device, raw, queue };
         let flags = CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
         // SAFETY: `queue` makes the context current, and the pointer is to a field that is locked.
@@ -88,7 +89,10 @@ impl Queue {
     pub fn blas(&mut self) -> Result<&Blas> {
         match &mut self.blas {
             Some(blas) => Ok(blas),
-            empty => Ok(empty.insert(Blas::new(self.stream)?)),
+            empty => {
+                let library = self.library.ok_or_else(|| error("cuBLAS is not installed"))?;
+                Ok(empty.insert(Blas::new(library, self.stream)?))
+            }
         }
     }
 }

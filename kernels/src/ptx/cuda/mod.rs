@@ -43,8 +43,12 @@ fn error(cause: impl Into<String>) -> Error {
 /// The result of a call to the driver, with an error that says what it was meant to do.
 fn explain<T>(doing: &str, result: Result<T, DriverError>) -> Result<T> {
     result.map_err(|failure| {
-        let reason = failure.error_string().map(|text| text.to_string_lossy());
-        error(format!("cannot {doing}: {}", reason.as_deref().unwrap_or("unknown error")))
+        // The toolkit's stub of the driver fails to describe its own failures.
+        let reason = match failure.error_string() {
+            Ok(text) => text.to_string_lossy().into_owned(),
+            Err(_) => format!("{:?}", failure.0),
+        };
+        error(format!("cannot {doing}: {reason}"))
     })
 }
 
@@ -104,7 +108,10 @@ impl Cuda {
                 "{name} has compute capability {generation}, but 7 is needed"
             )));
         }
-        let context = Arc::new(Context::new(device)?);
+        let revision = read(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+        let version = driver_version()?;
+        let library = blas::Api::find(version, [generation, revision]);
+        let context = Arc::new(Context::new(device, library)?);
         // SAFETY: the driver gave us this device.
         let memory = explain("read a card's size", unsafe { result::device::total_mem(device) })?;
         let limits = Limits {
@@ -117,9 +124,9 @@ impl Cuda {
             allocation_bytes: memory,
             f64: true,
             tensor_cores: generation >= 8,
-            library_products: blas::is_available(),
+            library_products: library.is_some(),
         };
-        let max_args = if driver_version()? < 12_010 { MAX_PARAMS_BEFORE_8_1 } else { MAX_ARGS };
+        let max_args = if version < 12_010 { MAX_PARAMS_BEFORE_8_1 } else { MAX_ARGS };
         Ok(Self { context, name, limits, max_args })
     }
 }

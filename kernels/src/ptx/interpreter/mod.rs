@@ -20,8 +20,9 @@ use jounce_ir::{Error, Result};
 use self::decode::Kernel;
 use self::memory::{CAPACITY, Global};
 use super::driver::{Call, Driver, Pointer};
-use super::{lock, portable_limits};
+use super::portable_limits;
 use crate::gpu::backend::Limits;
+use crate::gpu::cache::lock;
 
 /// The threads in a warp.
 const WARP: usize = 32;
