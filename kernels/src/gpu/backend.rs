@@ -26,7 +26,7 @@ pub struct Limits {
     pub array_bytes: usize,
     /// The most bytes in an allocation.
     pub allocation_bytes: usize,
-    /// Whether it computes in `f64`.
+    /// Whether it has `f64`. If not, its back end emulates that, for values on the way to a result.
     pub f64: bool,
     /// Whether it has [`Stmt::Mma`](super::shader::Stmt::Mma).
     pub tensor_cores: bool,

@@ -2,14 +2,14 @@
 
 use std::fmt::Write;
 
-use jounce_ir::{DType, Error, Graph, Op, Result, Role, expand_convolutions};
+use jounce_ir::{DType, Error, Graph, Op, Result, Role, Value, expand_convolutions};
 use smallvec::SmallVec;
 
 use super::backend::{ALIGN, Executable, Limits, Place};
 use super::checks::{self, Check};
 use super::faults::Faults;
 use super::schedule;
-use super::script::{Command, Script};
+use super::script::{Command, Dispatch, MAX_GROUPS, Script};
 use crate::buffer::{Buffer, Lease};
 use crate::device::Gpu;
 use crate::fusion::{self, Launch, Plan, Step};
@@ -88,6 +88,7 @@ impl Lowered {
         require_room(&Uses::of(&plan), limits, device)?;
 
         let Script { arrays, commands, faults, .. } = schedule::schedule(&plan, limits);
+        require_grids(&commands, device)?;
         let touched = |command: &Command| command.arrays().into_iter().map(|used| used.0).collect();
         let steps = commands.iter().map(touched).collect();
         let flags = faults.as_ref().map(|faults| faults.array);
@@ -130,16 +131,23 @@ fn padded(bytes: usize) -> usize {
     bytes.max(1).next_multiple_of(ALIGN)
 }
 
+/// Emulated doubles suit a few steps within an op, but would make a whole computation crawl.
 fn require_dtypes(graph: &Graph, limits: &Limits, device: &str) -> Result<()> {
-    for node in graph.nodes().iter().filter(|_| !limits.f64) {
-        let values = node.operands.iter().copied().chain(node.results());
-        if let Some(dtype) = values.map(|v| graph.ty(v).dtype).find(|d| d.real() == DType::F64) {
-            let cause =
-                format!("the device {device} cannot compute in {dtype}; convert with astype");
-            return Err(Error::new("compile", cause).at(node.origin));
-        }
-    }
-    Ok(())
+    let is_lacking = |&&output: &&Value| !limits.f64 && graph.ty(output).dtype.real() == DType::F64;
+    let Some(&output) = graph.outputs().iter().find(is_lacking) else { return Ok(()) };
+    let dtype = graph.ty(output).dtype;
+    let cause = format!("the device {device} cannot compute in {dtype}; convert with astype");
+    Err(Error::new("compile", cause).at(graph.producer(output).and_then(|node| node.origin)))
+}
+
+fn require_grids(commands: &[Command], device: &str) -> Result<()> {
+    let refusal = |command: &Command| match *command {
+        Command::Dispatch(Dispatch { groups, .. }) if groups > MAX_GROUPS => Some(format!(
+            "a kernel of {groups} groups of threads is over the limit of {MAX_GROUPS} on {device}"
+        )),
+        _ => None,
+    };
+    commands.iter().find_map(refusal).map_or(Ok(()), |cause| Err(Error::new("compile", cause)))
 }
 
 fn require_room(uses: &Uses, limits: &Limits, device: &str) -> Result<()> {
@@ -315,5 +323,7 @@ mod tests {
             let cause = lower(&text, &limits).err().unwrap().cause;
             assert!(cause.contains(&format!("toy cannot compute in {dtype};")), "{cause}");
         }
+        let narrowed = "x = input f64[2]\ny = mul x x\nz = cast y dtype=f32\nreturn z";
+        assert!(lower(narrowed, &limits).is_ok());
     }
 }

@@ -9,6 +9,9 @@ use super::faults::Faults;
 use super::shader::Shader;
 use crate::layout::Layout;
 
+/// The most groups in a dispatch. Shaders number them in an `I32`, and CUDA allows no more.
+pub const MAX_GROUPS: usize = i32::MAX as usize;
+
 /// Commands in order, on arrays that have no addresses yet.
 pub struct Script<'a> {
     pub limits: &'a Limits,
@@ -33,7 +36,7 @@ pub struct Dispatch {
     /// What it is for, such as `"rows"`. It names the kernel in dumps and errors.
     pub name: &'static str,
     pub shader: Arc<Shader>,
-    /// The number of groups: not zero, and below 2³¹.
+    /// The number of groups: from 1 to [`MAX_GROUPS`].
     pub groups: usize,
     /// The array at each port. None is empty.
     pub ports: Vec<usize>,

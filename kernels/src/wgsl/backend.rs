@@ -5,9 +5,9 @@ use std::sync::{Arc, OnceLock, mpsc};
 use jounce_ir::Result;
 use wgpu::{BufferUsages, DeviceType, Features};
 
+use super::aliases::Variants;
 use super::bindings::Capacity;
 use super::context::{Block, Context};
-use super::executable::Steps;
 use super::legalise::Dialect;
 use super::pipeline::Compiler;
 use super::{error, portable_limits, probe};
@@ -57,12 +57,14 @@ pub fn open(number: usize) -> Result<Box<dyn Backend>> {
     Ok(Box::new(Gpu::open(number, is_portable)?))
 }
 
+/// An open adapter. Its clones share it.
+#[derive(Clone)]
 pub struct Gpu {
     name: String,
     limits: Limits,
-    capacity: Capacity,
+    pub capacity: Capacity,
     pub context: Arc<Context>,
-    pub compiler: Compiler,
+    pub compiler: Arc<Compiler>,
 }
 
 impl Gpu {
@@ -91,7 +93,7 @@ impl Gpu {
             return Err(error(format!("{name} lacks groups of 256 threads that share 16 KiB")));
         }
         let context = Arc::new(Context::new(device, queue));
-        let compiler = Compiler::new(Dialect::FAITHFUL);
+        let compiler = Arc::new(Compiler::new(Dialect::FAITHFUL));
         let mut gpu = Self { name, limits, capacity, context, compiler };
         let dialect = probe::dialect(&gpu)?;
         if dialect.cuts_loops {
@@ -99,7 +101,7 @@ impl Gpu {
             gpu.context.cut.get_or_init(|| cut);
             gpu.capacity.bindings -= 1;
         }
-        Ok(Self { compiler: Compiler::new(dialect), ..gpu })
+        Ok(Self { compiler: Arc::new(Compiler::new(dialect)), ..gpu })
     }
 
     fn read(&self, from: &Block, bytes: &mut [u8]) -> Result<()> {
@@ -177,7 +179,9 @@ impl Backend for Gpu {
                 "cannot allocate {bytes} bytes: the device's limit for a buffer is {limit}"
             )));
         }
-        Ok(Box::new(self.context.storage(bytes)?))
+        // wgpu frees a dropped buffer only once it has seen the end of the work that used it.
+        let storage = || self.context.storage(bytes);
+        Ok(Box::new(storage().or_else(|_| self.wait().and_then(|()| storage()))?))
     }
 
     fn upload(&self, bytes: &[u8], to: &Allocation) -> Result<()> {
@@ -211,6 +215,6 @@ impl Backend for Gpu {
     }
 
     fn prepare(&self, commands: &[Command], places: &[Place]) -> Result<Box<dyn Executable>> {
-        Ok(Box::new(Steps::new(&self.context, &self.compiler, self.capacity, commands, places)?))
+        Ok(Box::new(Variants::new(self, commands, places)?))
     }
 }

@@ -3,13 +3,14 @@
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use jounce_ir::Result;
 use wgpu::{BufferUsages, ErrorFilter};
 
 use super::error;
 use crate::gpu::backend::Allocation;
+use crate::gpu::cache::lock;
 
 /// The host waits when it is this many submissions ahead, since each holds on to memory.
 const MAX_QUEUED: usize = 64;
@@ -120,9 +121,4 @@ fn describe(failure: &wgpu::Error) -> String {
             description.split_whitespace().collect::<Vec<_>>().join(" ")
         }
     }
-}
-
-/// The caches behind these locks are sound wherever a panic leaves them.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

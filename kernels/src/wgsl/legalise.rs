@@ -6,17 +6,28 @@
 
 use jounce_ir::Compare;
 
+use super::doubles;
 use super::library::{Library, type_name, unsigned_name};
 use crate::lanes::{Lane, LaneOp, Reg};
 
 /// How a driver's compiler departs from what the shader IR means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Dialect {
-    pub single: Fma,
-    pub double: Fma,
+    pub single: Floats,
+    /// Unless doubles have to be emulated.
+    pub double: Option<Floats>,
     /// Whether it ends long loops early, as old versions of lavapipe do without a word. Shaders
     /// then have one more binding, where they report it.
     pub cuts_loops: bool,
+}
+
+/// How a driver computes with floats of one width.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Floats {
+    pub fma: Fma,
+    /// Whether quotients and square roots are correctly rounded. A GPU tends to multiply by a
+    /// reciprocal, which leaves `41 / 41` below one and would make `41 % 41` come out as 41.
+    pub divides_well: bool,
 }
 
 /// A way to multiply and add with one rounding. WGSL allows `fma` two.
@@ -29,8 +40,22 @@ pub enum Fma {
     Split,
 }
 
+impl Floats {
+    const FAITHFUL: Self = Self { fma: Fma::Native, divides_well: true };
+}
+
 impl Dialect {
-    pub const FAITHFUL: Self = Self { single: Fma::Native, double: Fma::Native, cuts_loops: false };
+    pub const FAITHFUL: Self =
+        Self { single: Floats::FAITHFUL, double: Some(Floats::FAITHFUL), cuts_loops: false };
+
+    /// How it computes in a lane, if that is a float which it has.
+    fn floats(self, lane: Lane) -> Option<Floats> {
+        match lane {
+            Lane::F32 => Some(self.single),
+            Lane::F64 => self.double,
+            Lane::Mask | Lane::I32 | Lane::I64 => None,
+        }
+    }
 }
 
 /// What is known of a register.
@@ -116,6 +141,12 @@ impl<'a> Legaliser<'a> {
         let lane = self.types[args[args.len() - 1].index()];
         let is_float = matches!(lane, Lane::F32 | Lane::F64);
         let [a, b, c] = [0, 1, 2].map(|i| args.get(i).copied().map(name).unwrap_or_default());
+        if self.dialect.double.is_none()
+            && let Some(emulated) = doubles::op(op, lane, [&a, &b, &c])
+        {
+            return emulated;
+        }
+        let is_rough = self.dialect.floats(lane).is_some_and(|floats| !floats.divides_well);
         let (signed, unsigned) = (type_name(lane), unsigned_name(lane));
         let bitwise = |symbol: &str| match lane {
             Lane::Mask if symbol == "^" => format!("{a} != {b}"),
@@ -131,9 +162,18 @@ impl<'a> Legaliser<'a> {
                 let is_constant = |reg: &Reg| self.facts[reg.index()] == Fact::Constant;
                 let may_cancel = is_float && !args.iter().any(is_constant);
                 let b = if may_cancel { self.library.call("copy", lane, &b) } else { b };
-                self.rounded(lane, format!("{a} {symbol} {b}"))
+                let value = if op == LaneOp::Div && is_rough {
+                    self.library.call("divide", lane, &format!("{a}, {b}"))
+                } else {
+                    format!("{a} {symbol} {b}")
+                };
+                self.rounded(lane, value)
             }
             LaneOp::Mul => self.rounded(lane, format!("{a} * {b}")),
+            LaneOp::Sqrt if is_rough => {
+                let root = self.library.call("root", lane, &a);
+                self.rounded(lane, root)
+            }
             LaneOp::Sqrt => self.rounded(lane, format!("sqrt({a})")),
             LaneOp::Convert(to) => self.rounded(to, format!("{}({a})", type_name(to))),
             LaneOp::Fma => self.fma(lane, args, &format!("{a}, {b}, {c}")),
@@ -178,8 +218,7 @@ impl<'a> Legaliser<'a> {
         if regs[..2].iter().all(|reg| self.facts[reg.index()] == Fact::Shared) {
             return format!("fma({args})");
         }
-        let value = match if lane == Lane::F32 { self.dialect.single } else { self.dialect.double }
-        {
+        let value = match self.dialect.floats(lane).expect("the device has these floats").fma {
             Fma::Native => format!("fma({args})"),
             Fma::Wide => self.library.call("wide_fma", Lane::F64, args),
             Fma::Split => return self.library.call("split_fma", lane, args),
@@ -195,7 +234,9 @@ impl<'a> Legaliser<'a> {
             Compare::Lt => ("<", "& !"),
             Compare::Le => ("<=", "& !"),
         };
-        let mut text = format!("({} {symbol} {})", name(a), name(b));
+        let is_emulated = lane == Lane::F64 && self.dialect.double.is_none();
+        let key = |reg| if is_emulated { doubles::key(&name(reg)) } else { name(reg) };
+        let mut text = format!("({} {symbol} {})", key(a), key(b));
         for &reg in &[a, b][usize::from(a == b)..] {
             if matches!(lane, Lane::F32 | Lane::F64) && self.facts[reg.index()] != Fact::Constant {
                 text += &format!(" {unless_nan}{}", self.library.call("nan", lane, &name(reg)));

@@ -2,9 +2,9 @@
 
 use crate::lanes::Lane;
 
-/// Each function's name, the functions that it calls, and its text after the name. `$T` stands for
-/// the float, `$U` for the unsigned integer of its width, and the rest for bits of that integer.
-const FUNCTIONS: [(&str, &[&str], &str); 12] = [
+/// Each function's name, the functions that it calls, and its text after the name, in which there
+/// are [`PLACEHOLDERS`].
+const FUNCTIONS: [(&str, &[&str], &str); 17] = [
     // The compiler cannot see through this, so it neither reassociates nor contracts across it.
     ("hide", &[], "(x: $T) -> $T { return bitcast<$T>(bitcast<$U>(x) ^ $U(zero)); }"),
     // Keeps `x - x` and `x / x` from becoming constants. A second `hide` would undo one.
@@ -78,6 +78,52 @@ const FUNCTIONS: [(&str, &[&str], &str); 12] = [
         &["odd_sum"],
         "(a: f32, b: f32, c: f32) -> f32 { return f32(odd_sum_f64(f64(a) * f64(b), f64(c))); }",
     ),
+    ("exponent", &[], "(x: $T) -> i32 { return i32((bitcast<$U>(x) & $MAGNITUDE) >> $FRACTION); }"),
+    ("digits", &[], "(x: $T) -> $U { return (bitcast<$U>(x) & ($LEADING - 1)) | $LEADING; }"),
+    (
+        "normal",
+        &["exponent", "finite"],
+        "(x: $T) -> bool { return (exponent_$T(x) > 0) & finite_$T(x); }",
+    ),
+    // Rounds correctly where the driver is off by up to 30 units. The remainder of a near quotient
+    // is small, so integers that wrap find it exactly. A large divisor's reciprocal is flushed to
+    // zero, which must not meet an infinity.
+    (
+        "divide",
+        &["exponent", "digits", "normal", "finite"],
+        "(a: $T, b: $T) -> $T {
+  let bottom = digits_$T(b);
+  let is_less = digits_$T(a) < bottom;
+  let top = digits_$T(a) << u32(is_less);
+  let inverse = 1 / $T(bottom);
+  let rough = $U($T(top) * $SCALE * inverse);
+  let near = rough + $U($INT($T($INT((top << $FRACTION) - rough * bottom)) * inverse));
+  let rest = 2 * $INT((top << $FRACTION) - near * bottom);
+  let digits = near + $U(rest > $INT(bottom)) - $U(-rest > $INT(bottom));
+  let exponent = exponent_$T(a) - exponent_$T(b) + $BIAS - i32(is_less);
+  let magnitude = min(($U(exponent - 1) << $FRACTION) + digits, $INFINITY);
+  let quotient = bitcast<$T>(((bitcast<$U>(a) ^ bitcast<$U>(b)) & ~$MAGNITUDE) | magnitude);
+  let special = select(a / b, a * b, normal_$T(b) & !finite_$T(a));
+  return select(special, quotient, normal_$T(a) & normal_$T(b) & (exponent > 0));
+}",
+    ),
+    // Likewise for the square root.
+    (
+        "root",
+        &["exponent", "digits", "normal"],
+        "(x: $T) -> $T {
+  let exponent = exponent_$T(x) + $BIAS;
+  let top = digits_$T(x) << u32(exponent & 1);
+  let square = $T(top) * $SCALE;
+  let inverse = 1 / sqrt(square);
+  let rough = $U(square * inverse);
+  let near = rough + $U($INT($T($INT((top << $FRACTION) - rough * rough)) * inverse * 0.5));
+  let rest = $INT((top << $FRACTION) - near * near);
+  let digits = near + $U(rest > $INT(near)) - $U(-rest >= $INT(near));
+  let root = bitcast<$T>(($U((exponent >> 1) - 1) << $FRACTION) + digits);
+  return select(sqrt(x), root, normal_$T(x) & (x > 0));
+}",
+    ),
     (
         "swap",
         &[],
@@ -86,6 +132,21 @@ const FUNCTIONS: [(&str, &[&str], &str); 12] = [
   return (u64(high) << 32) | u64(subgroupShuffleXor(u32(x), distance));
 }",
     ),
+];
+
+/// What each placeholder stands for in the functions of singles, and in those of doubles.
+const PLACEHOLDERS: [(&str, &str, &str); 11] = [
+    ("$T", "f32", "f64"),
+    ("$U", "u32", "u64"),
+    ("$INT", "i32", "i64"),
+    ("$MAGNITUDE", "0x7fffffffu", "0x7ffffffffffffffflu"),
+    ("$INFINITY", "0x7f800000u", "0x7ff0000000000000lu"),
+    ("$LEADING", "0x800000u", "0x10000000000000lu"),
+    ("$SCALE", "0x1p23", "0x1p52"),
+    ("$HALF", "0x800u", "0x4000000lu"),
+    ("$SIGN", "31", "63"),
+    ("$FRACTION", "23", "52"),
+    ("$BIAS", "127", "1023"),
 ];
 
 /// The functions that a module calls.
@@ -112,14 +173,10 @@ impl Library {
 
     pub fn text(&self) -> String {
         let definition = |&(name, float): &(&str, Lane)| {
-            let values = match float {
-                Lane::F32 => ["0x7fffffffu", "0x7f800000u", "31", "0x800u"],
-                _ => ["0x7ffffffffffffffflu", "0x7ff0000000000000lu", "63", "0x4000000lu"],
-            };
             let text = format!("fn {name}_$T{}\n", function(name).1);
-            let text = text.replace("$T", type_name(float)).replace("$U", unsigned_name(float));
-            let names = ["$MAGNITUDE", "$INFINITY", "$SIGN", "$HALF"];
-            names.iter().zip(values).fold(text, |text, (name, value)| text.replace(name, value))
+            PLACEHOLDERS.iter().fold(text, |text, &(placeholder, single, double)| {
+                text.replace(placeholder, if float == Lane::F32 { single } else { double })
+            })
         };
         self.0.iter().map(definition).collect()
     }

@@ -1,19 +1,20 @@
 //! WGSL, and the back end that runs it through wgpu.
 //!
-//! `bindings` fits a dispatch's arrays into a device's bindings, `legalise` and `cells` say how
-//! to do what WGSL lacks, and `print` writes the text. None of those needs wgpu.
+//! `bindings` fits a dispatch's arrays into a device's bindings, `legalise`, `cells` and
+//! `doubles` say how to do what WGSL lacks, and `print` writes the text. None of those needs wgpu.
 
 // Without the back end, nothing reads where the bindings lie.
 #![cfg_attr(not(feature = "wgpu"), allow(dead_code))]
 
+#[cfg(feature = "wgpu")]
+mod aliases;
 #[cfg(feature = "wgpu")]
 mod backend;
 mod bindings;
 mod cells;
 #[cfg(feature = "wgpu")]
 mod context;
-#[cfg(feature = "wgpu")]
-mod executable;
+mod doubles;
 mod legalise;
 mod library;
 #[cfg(feature = "wgpu")]
@@ -21,6 +22,8 @@ mod pipeline;
 mod print;
 #[cfg(feature = "wgpu")]
 mod probe;
+#[cfg(feature = "wgpu")]
+mod steps;
 #[cfg(all(test, feature = "wgpu"))]
 mod tests;
 

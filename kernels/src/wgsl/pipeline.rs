@@ -3,17 +3,15 @@
 #![allow(unsafe_code)]
 
 use std::num::NonZeroUsize;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::Arc;
 
 use jounce_ir::Result;
-use lru::LruCache;
-use rustc_hash::FxHashMap;
 
 use super::bindings::{self, Route};
-use super::context::{Context, lock};
+use super::context::Context;
 use super::legalise::Dialect;
 use super::{error, print};
+use crate::gpu::cache::Cache;
 use crate::gpu::shader::Shader;
 
 const CACHED: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
@@ -29,42 +27,22 @@ pub struct Pipeline {
 
 pub struct Compiler {
     pub dialect: Dialect,
-    cache: Mutex<LruCache<Key, Arc<Pipeline>>>,
+    cache: Cache<Key, Arc<Pipeline>>,
 }
 
 impl Compiler {
     pub fn new(dialect: Dialect) -> Self {
-        Self { dialect, cache: Mutex::new(LruCache::new(CACHED)) }
+        Self { dialect, cache: Cache::new(CACHED) }
     }
 
-    /// The pipeline of each named key. Those that are not cached compile on several threads.
-    pub fn pipelines(&self, context: &Context, keys: &[(&str, Key)]) -> Result<Vec<Arc<Pipeline>>> {
-        let mut slots: FxHashMap<&Key, OnceLock<Result<Arc<Pipeline>>>> = FxHashMap::default();
-        let mut missing = Vec::new();
-        for (name, key) in keys {
-            slots.entry(key).or_insert_with(|| match lock(&self.cache).get(key) {
-                Some(pipeline) => OnceLock::from(Ok(pipeline.clone())),
-                None => {
-                    missing.push((*name, key));
-                    OnceLock::new()
-                }
-            });
-        }
-        let get = |name, key| slots[key].get_or_init(|| self.compile(context, name, key));
-        let next = AtomicUsize::new(0);
-        let work = || {
-            while let Some(&(name, key)) = missing.get(next.fetch_add(1, Ordering::Relaxed)) {
-                get(name, key);
-            }
-        };
-        std::thread::scope(|scope| {
-            for _ in 1..missing.len().min(crate::threads()) {
-                // This thread does the work of any that cannot start.
-                let _ = std::thread::Builder::new().spawn_scoped(scope, work);
-            }
-            work();
-        });
-        keys.iter().map(|(name, key)| get(name, key).clone()).collect()
+    /// The pipeline of each key, whose name goes into errors.
+    pub fn pipelines(
+        &self,
+        context: &Context,
+        keys: &[Key],
+        names: &[&str],
+    ) -> Result<Vec<Arc<Pipeline>>> {
+        self.cache.get_all(keys, |at| self.compile(context, names[at], &keys[at]))
     }
 
     fn compile(&self, context: &Context, name: &str, key: &Key) -> Result<Arc<Pipeline>> {
@@ -73,7 +51,7 @@ impl Compiler {
         let doing = format!("compile the kernel `{name}`");
         let (module, messages) = shader_module(context, &doing, &text);
         let module = module.map_err(|failure| error(failure.cause + &messages))?;
-        let pipeline = context.checked(&doing, || {
+        context.checked(&doing, || {
             let layout = bind_group_layout(
                 device,
                 bindings::count(pattern) + usize::from(self.dialect.cuts_loops),
@@ -94,9 +72,7 @@ impl Compiler {
                 cache: None,
             });
             Ok(Arc::new(Pipeline { compute, layout, text }))
-        })?;
-        lock(&self.cache).put(key.clone(), pipeline.clone());
-        Ok(pipeline)
+        })
     }
 }
 

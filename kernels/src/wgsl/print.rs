@@ -4,9 +4,9 @@ use jounce_ir::Result;
 
 use super::bindings::{self, GROUPS_WORD, Route, ZERO_WORD, param_word, uniform};
 use super::cells::Storage;
-use super::error;
 use super::legalise::{Dialect, Legaliser, from_bits, join, name};
 use super::library::type_name;
+use super::{doubles, error};
 use crate::gpu::shader::{Block, Cells, Expr, Memory, Shader, Stmt};
 use crate::lanes::{Lane, Reg};
 
@@ -21,7 +21,7 @@ pub fn module(shader: &Shader, pattern: &[Route], dialect: Dialect) -> Result<St
 
     let mut text = String::new();
     if shader.types.contains(&Lane::F64) || library.uses_f64() {
-        text += "enable wgpu_f64;\n";
+        text += if dialect.double.is_some() { "enable wgpu_f64;\n" } else { doubles::TEXT };
     }
     let offsets = pattern.iter().filter(|route| route.offset.is_some()).count();
     let vectors = (param_word(shader.params.len()) + offsets).div_ceil(4);

@@ -2,9 +2,11 @@
 
 use jounce_ir::{Binary, Compare, DType, Op, Scalar, Unary};
 
+use super::aliases::Variants;
 use super::backend::Gpu;
 use super::bindings::{Bindings, Capacity};
-use super::legalise::{Dialect, Fma};
+use super::context::Block;
+use super::legalise::{Dialect, Floats, Fma};
 use super::pipeline::Compiler;
 use crate::gpu::backend::{ALIGN, Backend, Place};
 use crate::gpu::builder::{Num, Nums};
@@ -70,9 +72,6 @@ fn samples(dtype: DType, arity: usize) -> Vec<Vec<Scalar>> {
 /// Asserts that ops give the bits that the reference meaning of lane operations does.
 fn check_ops(gpu: &Gpu, ops: &[Op], rows: &[Vec<Scalar>]) {
     let (dtype, arity, draft) = (rows[0][0].dtype(), rows[0].len(), Draft::new(THREADS));
-    if dtype == DType::F64 && !gpu.limits().f64 {
-        return eprintln!("skipped: the device lacks f64");
-    }
     let at = index(&draft, THREADS);
     let args: Nums = (0..arity).map(|arg| draft.array(arg, dtype).load(at)).collect();
     let column = |arg: usize| rows.iter().flat_map(|row| row[arg].bytes()).copied().collect();
@@ -88,7 +87,8 @@ fn check_ops(gpu: &Gpu, ops: &[Op], rows: &[Vec<Scalar>]) {
             let expected = run(op, row, None);
             let found = Scalar::from_bytes(expected.dtype(), bytes);
             let are_nan = [found, expected].iter().all(|value| value.to::<f64>().is_nan());
-            let may_flush = row.iter().chain([&expected]).any(is_tiny);
+            let is_emulated = dtype == DType::F64 && gpu.compiler.dialect.double.is_none();
+            let may_flush = !is_emulated && row.iter().chain([&expected]).any(is_tiny);
             let is_right = found == expected || are_nan || may_flush;
             assert!(is_right, "{op:?} of {row:?} is {found:?}, not {expected:?}");
         }
@@ -108,9 +108,6 @@ fn is_tiny(value: &Scalar) -> bool {
 
 fn check_functions(dtype: DType) {
     let gpu = gpu!(true);
-    if !gpu.description().contains("llvmpipe") {
-        return eprintln!("skipped: only lavapipe is known to round quotients and roots correctly");
-    }
     let is_real = |op: &&Unary| !matches!(op, Unary::Not | Unary::Real | Unary::Imag | Unary::Conj);
     for &op in Unary::ALL.iter().filter(is_real) {
         check_ops(&gpu, &[Op::Unary(op)], &samples(dtype, 1));
@@ -149,8 +146,7 @@ fn casts_give_the_reference_bits() {
     use DType::*;
     let gpu = gpu!(true);
     let dtypes = [Bool, U8, I16, I32, U32, I64, U64, F16, BF16, F32, F64];
-    let dtypes = &dtypes[..dtypes.len() - usize::from(!gpu.limits().f64)];
-    for &from in dtypes {
+    for from in dtypes {
         check_ops(
             &gpu,
             &dtypes.iter().copied().map(Op::Cast).collect::<Vec<_>>(),
@@ -191,33 +187,104 @@ fn arithmetic_is_not_simplified_or_contracted() {
     }
 }
 
+/// The same device, with another dialect.
+fn speaking(gpu: &Gpu, change: impl FnOnce(&mut Dialect)) -> Gpu {
+    let (mut gpu, mut dialect) = (gpu.clone(), gpu.compiler.dialect);
+    change(&mut dialect);
+    gpu.compiler = Compiler::new(dialect).into();
+    gpu
+}
+
+/// Operands of a fused multiply-add that tell one rounding from two.
+fn hard_sums(dtype: DType, digits: i32) -> Vec<Vec<Scalar>> {
+    let mut rng = fastrand::Rng::with_seed(2);
+    let row = |row: usize| {
+        let [a, b, c] = [(); 3].map(|()| rng.f64() * 8.0 - 4.0);
+        let odd = f64::from(rng.u16(..1024)) * 2.0 + 1.0;
+        let special = [0.0, -0.0, 1.0, -1.0, f64::INFINITY, f64::NEG_INFINITY, f64::NAN];
+        let values = match row % 4 {
+            0 => [a, b, c * 2f64.powi(rng.i32(-60..60))],
+            1 => [a, b, -a * b],
+            // The product is a tie, which a tiny addend breaks.
+            2 => [1.5, 1.0 + odd * 2f64.powi(1 - digits), c * 2f64.powi(-2 * digits - 20)],
+            _ => [(); 3].map(|()| special[rng.usize(..special.len())]),
+        };
+        values.map(|value| Scalar::of(dtype, value)).to_vec()
+    };
+    (0..32 * THREADS).map(row).collect()
+}
+
 #[test]
 fn each_emulation_of_fma_rounds_once() {
-    let mut gpu = gpu!(true);
-    let mut rng = fastrand::Rng::with_seed(2);
+    let native = gpu!(true);
     for (single, dtype, digits) in
         [(Fma::Split, DType::F32, 24), (Fma::Wide, DType::F32, 24), (Fma::Split, DType::F64, 53)]
     {
-        if single == Fma::Wide && !gpu.limits().f64 {
+        if single == Fma::Wide && !native.limits().f64 {
             continue;
         }
-        gpu.compiler =
-            Compiler::new(Dialect { single, double: Fma::Split, ..gpu.compiler.dialect });
-        let row = |row: usize| {
-            let [a, b, c] = [(); 3].map(|()| rng.f64() * 8.0 - 4.0);
-            let odd = f64::from(rng.u16(..1024)) * 2.0 + 1.0;
-            let special = [0.0, -0.0, 1.0, -1.0, f64::INFINITY, f64::NEG_INFINITY, f64::NAN];
-            let values = match row % 4 {
-                0 => [a, b, c * 2f64.powi(rng.i32(-60..60))],
-                1 => [a, b, -a * b],
-                // The product is a tie, which a tiny addend breaks.
-                2 => [1.5, 1.0 + odd * 2f64.powi(1 - digits), c * 2f64.powi(-2 * digits - 20)],
-                _ => [(); 3].map(|()| special[rng.usize(..special.len())]),
-            };
-            values.map(|value| Scalar::of(dtype, value)).to_vec()
-        };
-        check_ops(&gpu, &[Op::Fma], &(0..32 * THREADS).map(row).collect::<Vec<_>>());
+        let gpu = speaking(&native, |dialect| {
+            dialect.single.fma = single;
+            dialect.double.iter_mut().for_each(|double| double.fma = Fma::Split);
+        });
+        check_ops(&gpu, &[Op::Fma], &hard_sums(dtype, digits));
     }
+}
+
+#[test]
+fn rough_quotients_and_roots_are_mended() {
+    let gpu = speaking(&gpu!(true), |dialect| {
+        let rough = |floats: &mut Floats| floats.divides_well = false;
+        [&mut dialect.single].into_iter().chain(&mut dialect.double).for_each(rough);
+    });
+    for dtype in [DType::F32, DType::F64] {
+        let multiples =
+            (1..=32 * THREADS).map(|i| [i * (i % 7), i].map(|n| Scalar::of(dtype, n as f64)));
+        let rows = [samples(dtype, 2), multiples.map(Vec::from).collect()].concat();
+        check_ops(&gpu, &[Binary::Div, Binary::Mod].map(Op::Binary), &rows);
+        check_ops(&gpu, &[Op::Unary(Unary::Sqrt)], &samples(dtype, 1));
+    }
+}
+
+#[test]
+fn a_driver_that_rounds_correctly_is_left_alone() {
+    let gpu = gpu!(true);
+    let Dialect { single, double, .. } = gpu.compiler.dialect;
+    let divides_well = [single].into_iter().chain(double).all(|floats| floats.divides_well);
+    assert!(divides_well || !gpu.description().contains("llvmpipe"));
+}
+
+#[test]
+fn emulated_doubles_give_the_reference_bits() {
+    use {Binary::*, DType::*};
+    let gpu = speaking(&gpu!(true), |dialect| {
+        dialect.double = None;
+        dialect.single.fma = Fma::Split;
+    });
+    let binary = [Add, Sub, Mul, Div, Max].map(Op::Binary).into_iter();
+    let binary: Vec<_> = binary.chain(Compare::ALL.iter().copied().map(Op::Compare)).collect();
+    check_ops(&gpu, &binary, &samples(F64, 2));
+    check_ops(&gpu, &[Op::Fma], &[samples(F64, 3), hard_sums(F64, 53)].concat());
+    let unary = [Unary::Sqrt, Unary::Abs, Unary::Neg, Unary::Floor, Unary::Trunc].map(Op::Unary);
+    check_ops(&gpu, &[unary, [I32, I64, U64, BF16, F32].map(Op::Cast)].concat(), &samples(F64, 1));
+    for from in [U32, I64, F32] {
+        check_ops(&gpu, &[F64, BF16].map(Op::Cast), &samples(from, 1));
+    }
+}
+
+#[test]
+fn an_array_that_is_overwritten_has_one_binding() {
+    let (gpu, draft) = (gpu!(true), Draft::new(THREADS));
+    let [old, step, new] = [0, 1, 2].map(|array| draft.array(array, DType::I32));
+    new.store(draft.thread(), old.load(draft.thread()) + step.load(draft.thread()));
+    let places = [0, 1, 2].map(|allocation| Place { allocation, offset: 0, bytes: ALIGN });
+    let variants = Variants::new(&gpu, &[draft.finish("update", 1)], &places).unwrap();
+    let memory = [(); 3].map(|()| gpu.allocate(ALIGN).unwrap());
+    let bindings = |chosen: [usize; 3]| {
+        let blocks = chosen.map(|at| Block::of(&memory[at]).unwrap());
+        variants.steps(&blocks).unwrap().code().matches("read_write> b").count()
+    };
+    assert_eq!([[0, 1, 2], [0, 0, 2], [0, 1, 0], [0, 0, 0]].map(bindings), [3, 3, 2, 1]);
 }
 
 #[test]

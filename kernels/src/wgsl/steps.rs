@@ -9,11 +9,13 @@ use lru::LruCache;
 use smallvec::SmallVec;
 use wgpu::BufferUsages;
 
-use super::bindings::{Bindings, Capacity, Source, Staged};
-use super::context::{Block, Context, lock};
-use super::pipeline::{Compiler, Pipeline};
+use super::backend::Gpu;
+use super::bindings::{Bindings, Source, Staged};
+use super::context::{Block, Context};
+use super::pipeline::Pipeline;
 use super::{dispatch_of, titled};
-use crate::gpu::backend::{ALIGN, Allocation, Executable, Place};
+use crate::gpu::backend::{ALIGN, Place};
+use crate::gpu::cache::lock;
 use crate::gpu::script::Command;
 
 /// A loop's arrays tend to take turns in a few allocations.
@@ -40,20 +42,19 @@ struct Step {
 
 impl Steps {
     pub fn new(
-        context: &Arc<Context>,
-        compiler: &Compiler,
-        capacity: Capacity,
+        Gpu { context, compiler, capacity, .. }: &Gpu,
         commands: &[Command],
         places: &[Place],
     ) -> Result<Self> {
-        let (mut bound, mut keys) = (Vec::new(), Vec::new());
+        let (mut bound, mut keys, mut names) = (Vec::new(), Vec::new(), Vec::new());
         for command in commands {
             let dispatch = dispatch_of(command)?;
-            let bindings = Bindings::new(dispatch, places, capacity)?;
-            keys.push((dispatch.name, (dispatch.shader.clone(), bindings.pattern.clone())));
+            let bindings = Bindings::new(dispatch, places, *capacity)?;
+            keys.push((dispatch.shader.clone(), bindings.pattern.clone()));
+            names.push(dispatch.name);
             bound.push((dispatch, bindings));
         }
-        let pipelines = compiler.pipelines(context, &keys)?;
+        let pipelines = compiler.pipelines(context, &keys, &names)?;
         let side = context.device.limits().max_compute_workgroups_per_dimension;
         let (mut steps, mut bytes) = (Vec::new(), Vec::<u8>::new());
         for ((dispatch, bindings), pipeline) in bound.into_iter().zip(pipelines) {
@@ -79,6 +80,16 @@ impl Steps {
             steps,
             uniforms,
         })
+    }
+
+    /// Queues all steps, as one submission.
+    pub fn launch(&self, blocks: &[&Block]) -> Result<()> {
+        let submit = || self.context.submit(|encoder| self.record(encoder, blocks));
+        self.context.checked("run the program", submit).map(drop)
+    }
+
+    pub fn code(&self) -> String {
+        self.steps.iter().map(|step| titled(step.name, &step.pipeline.text)).collect()
     }
 
     fn bind_group(&self, step: &Step, blocks: &[&Block]) -> wgpu::BindGroup {
@@ -142,16 +153,4 @@ fn scratch_sizes(steps: &[Step]) -> Vec<usize> {
         sizes[staged.scratch] = sizes[staged.scratch].max(staged.offset + staged.place.bytes);
     }
     sizes
-}
-
-impl Executable for Steps {
-    fn launch(&self, allocations: &[&Allocation]) -> Result<()> {
-        let blocks: Vec<_> = allocations.iter().copied().map(Block::of).collect::<Result<_>>()?;
-        let submit = || self.context.submit(|encoder| self.record(encoder, &blocks));
-        self.context.checked("run the program", submit).map(drop)
-    }
-
-    fn code(&self) -> String {
-        self.steps.iter().map(|step| titled(step.name, &step.pipeline.text)).collect()
-    }
 }
