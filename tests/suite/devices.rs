@@ -259,6 +259,31 @@ fn a_graph_has_text_for_both_targets() -> Result<()> {
 }
 
 #[test]
+fn names_leave_no_trace_in_generated_code() -> Result<()> {
+    let code = |name: &str, target| {
+        let (input, output, rows) = (format!("x{name}"), format!("y{name}"), format!("n{name}"));
+        let x = var(&input, dims![rows.as_str(), 8], DType::F32);
+        Graph::new([(output.as_str(), x.softmax(-1))])?.emit(target, [(input.as_str(), [5, 8])])
+    };
+    for target in [Target::Ptx, Target::Wgsl, Target::Clif] {
+        let plain = code("", target)?;
+        assert_eq!(code("\n}\r\"; */ // \\ \0 é\u{2028}", target)?, plain);
+        assert!(plain.is_ascii() && !plain.contains("devices.rs"), "{plain}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_grid_beyond_any_device_is_an_error_that_names_the_limit() -> Result<()> {
+    let [a, b] = [("a", dims![1usize << 31, 1]), ("b", dims![8192])]
+        .map(|(name, shape)| var(name, shape, DType::U8));
+    let graph = Graph::new([("y", (a ^ b).max(1))])?;
+    let error = graph.emit::<[usize; 1]>(Target::Ptx, []).unwrap_err().to_string();
+    assert!(error.contains("groups of threads is over the limit of 2147483647"), "{error}");
+    Ok(())
+}
+
+#[test]
 fn factorisations_on_the_host_are_counted() {
     on_each_gpu(|gpu| {
         let (a, before) = (array([[4.0f32, 0.0], [0.0, 16.0]]).to(&gpu), stats().host_steps);
