@@ -19,7 +19,7 @@ use jounce_ir::Shape;
 
 use crate::array::{Array, named};
 use crate::{Integer, ToDim, ToShape};
-pub use frequencies::{fftfreq, fftshift, ifftshift, rfftfreq};
+pub use frequencies::*;
 use transform::{Kind, Rank};
 
 /// Which of a transform and its inverse is divided by the number of points.

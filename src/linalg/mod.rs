@@ -19,11 +19,9 @@ mod norms;
 mod powers;
 mod solve;
 
-pub use determinant::{Slogdet, det, slogdet};
-pub use factors::{Eigh, Lu, Qr, Svd};
-pub use factors::{cholesky, eigh, eigvalsh, lu, qr, qr_complete, svd, svd_full, svdvals};
-pub use least_squares::{Lstsq, lstsq, matrix_rank, pinv};
-pub use least_squares::{lstsq_within, matrix_rank_within, pinv_within};
-pub use norms::{Norm, cond, matrix_norm, vector_norm};
-pub use powers::{expm, matrix_power};
-pub use solve::{Triangle, cho_solve, inv, solve, solve_triangular};
+pub use determinant::*;
+pub use factors::*;
+pub use least_squares::*;
+pub use norms::*;
+pub use powers::*;
+pub use solve::*;

@@ -33,9 +33,11 @@ macro_rules! for_integers {
 // Arguments, and how they are brought into line.
 mod axes;
 mod broadcast;
+mod nested;
 mod operand;
 mod promote;
 mod sizes;
+mod steps;
 
 // The ops.
 mod advanced;
@@ -74,33 +76,28 @@ mod window;
 
 pub use axes::{Integer, Keep, ToAxes};
 pub(crate) use broadcast::{differ, merge};
-pub use create::Nested;
 pub(crate) use gather::as_indices;
 pub(crate) use join::promoted;
+pub use nested::Nested;
 pub use operand::Operand;
 pub(crate) use operand::{Arg, as_array};
 pub use pad::Padding;
 pub use products::AxisPairs;
 pub(crate) use promote::inexact;
-pub use ranges::Steps;
 pub use sizes::{ToDim, ToShape};
 pub use slice::{SliceItem, SliceRange};
 pub use split::Sections;
+pub use steps::Steps;
 
 /// The names that formulas use, which the prelude exports. Every other op is a method.
+///
+/// The files with functions are exported whole, so that a new function is named nowhere else.
 pub mod functions {
-    pub use super::arithmetic::{floor_divide, power};
+    pub use super::{arithmetic::*, compare::*, complex::*, create::*, diagonals::*};
+    pub use super::{einsum::*, join::*, ranges::*, repeat::*};
+
     pub use super::axes::keep;
-    pub use super::compare::select;
-    pub use super::complex::complex;
-    pub use super::create::{array, full, full_like, ones, ones_like, zeros, zeros_like};
-    pub use super::create::{empty, empty_like};
-    pub use super::diagonals::eye;
-    pub use super::einsum::einsum;
-    pub use super::join::{concatenate, stack};
     pub use super::pad::Pad;
-    pub use super::ranges::{arange, linspace, one_hot};
-    pub use super::repeat::{Indexing, meshgrid};
     pub use super::slice::{Ellipsis, NewAxis};
     pub use jounce_ir::Side;
 }

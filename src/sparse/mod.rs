@@ -15,11 +15,11 @@ use std::cell::Cell;
 use std::thread::LocalKey;
 
 pub use crate::graph::sparse_var as var;
-pub use construct::{csc, csr, from_rows, from_triplets, row_sparse, zeros};
+pub use construct::*;
 pub use fallbacks::forbid_fallbacks;
 pub(crate) use fallbacks::{forbids_fallbacks, permit};
 pub use files::{read_libsvm, read_libsvm_files, read_matrix_market};
-pub use ops::{add_n, sampled_matmul};
+pub use ops::*;
 pub(crate) use sampling::{is_sampling, keeping_zero};
 
 /// Runs `work` with a flag of this thread set.
