@@ -1,11 +1,10 @@
 //! The frequencies of the terms of a transform, and their order.
 
-use jounce_ir::{DType, Dim, Op, Result};
+use jounce_ir::{DType, Dim, Result};
 
-use super::transform::refuse;
 use crate::array::{Array, named};
-use crate::ops::as_array;
-use crate::{Operand, ToAxes, ToDim, select};
+use crate::ops::{as_array, ensure};
+use crate::{Operand, ToAxes, ToDim, arange, select};
 
 /// The frequency of each term of an [`fft`](super::fft()) of `n` points that are `spacing` apart,
 /// in cycles per unit. The result is `f32`, unless `spacing` is an array of `f64`.
@@ -19,7 +18,7 @@ use crate::{Operand, ToAxes, ToDim, select};
 pub fn fftfreq(n: impl ToDim, spacing: impl Operand) -> Array {
     named("fftfreq", || {
         let n = points(n)?;
-        let k = Array::apply(Op::Iota(n.clone()), &[]);
+        let k = arange(&n);
         per_unit(&select((&k + &k).lt(&n), &k, &k - &n), &n, spacing)
     })
 }
@@ -35,7 +34,7 @@ pub fn rfftfreq(n: impl ToDim, spacing: impl Operand) -> Array {
     named("rfftfreq", || {
         let n = points(n)?;
         let terms = &n.floor_div(&Dim::int(2)) + &Dim::int(1);
-        per_unit(&Array::apply(Op::Iota(terms), &[]), &n, spacing)
+        per_unit(&arange(terms), &n, spacing)
     })
 }
 
@@ -63,9 +62,7 @@ pub fn ifftshift(x: &Array, axes: impl ToAxes) -> Array {
 
 fn points(n: impl ToDim) -> Result<Dim> {
     let n = n.to_dim();
-    if n.as_int().is_some_and(|n| n < 1) {
-        return refuse(format!("needs at least one point, not {n}"));
-    }
+    ensure!(n.as_int().is_none_or(|n| n > 0), "needs at least one point, not {n}");
     Ok(n)
 }
 
@@ -73,9 +70,10 @@ fn points(n: impl ToDim) -> Result<Dim> {
 fn per_unit(cycles: &Array, n: &Dim, spacing: impl Operand) -> Result<Array> {
     let spacing = as_array(spacing.arg())?;
     let ty = spacing.ty()?;
-    if ty.rank() > 0 || ty.dtype.is_complex() {
-        return refuse(format!("the spacing must be one real number, not {ty}"));
-    }
+    ensure!(
+        ty.rank() == 0 && !ty.dtype.is_complex(),
+        "the spacing must be one real number, not {ty}"
+    );
     let dtype = if ty.dtype == DType::F64 { DType::F64 } else { DType::F32 };
     Ok(cycles.astype(dtype) / (spacing.astype(dtype) * n))
 }

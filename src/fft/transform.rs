@@ -1,9 +1,10 @@
 //! A transform with NumPy's arguments, as one primitive for each axis.
 
-use jounce_ir::{DType, Dim, Error, Fourier, Op, Result, Shape};
+use jounce_ir::{DType, Dim, Fourier, Op, Result, Shape};
 
 use super::{Norm, Options};
-use crate::{Array, ToAxes, complex};
+use crate::ops::ensure;
+use crate::{Array, ToAxes};
 
 /// What a transform does along the last of its axes.
 #[derive(Clone, Copy, PartialEq)]
@@ -34,11 +35,10 @@ struct Step {
 impl Options {
     pub(super) fn transform(&self, x: &Array, kind: Kind, rank: Rank) -> Result<Array> {
         let ty = x.ty()?;
-        if kind == Kind::FromReal && ty.dtype.is_complex() {
-            return refuse(format!(
-                "needs a real array, not {ty}; take real() or a full transform"
-            ));
-        }
+        ensure!(
+            kind != Kind::FromReal || !ty.dtype.is_complex(),
+            "needs a real array, not {ty}; take real() or a full transform"
+        );
         let steps = self.steps(&ty.shape, kind, rank)?;
         let dtype = ty.dtype.complex();
         let x = if ty.dtype.is_complex() { x.clone() } else { x.astype(dtype.real()) };
@@ -53,9 +53,8 @@ impl Options {
     /// The steps, in the order in which they run.
     fn steps(&self, shape: &Shape, kind: Kind, rank: Rank) -> Result<Vec<Step>> {
         let axes = self.axes_of(shape, rank)?;
-        if axes.is_empty() && matches!(kind, Kind::FromReal | Kind::ToReal) {
-            return refuse("needs an axis to transform along".into());
-        }
+        let is_real = matches!(kind, Kind::FromReal | Kind::ToReal);
+        ensure!(!is_real || !axes.is_empty(), "needs an axis to transform along");
         let (one, two) = (Dim::int(1), Dim::int(2));
         let step = |(i, &axis): (usize, &usize)| {
             let (given, is_last) = (&shape[axis], i + 1 == axes.len());
@@ -65,11 +64,10 @@ impl Options {
                 None if is_last && kind == Kind::ToReal => &(given - &one) * &two,
                 None => given.clone(),
             };
-            if points.as_int().is_some_and(|points| points < 1) {
-                return refuse(format!(
-                    "cannot transform {points} points along axis {axis} of {shape}"
-                ));
-            }
+            ensure!(
+                points.as_int().is_none_or(|points| points > 0),
+                "cannot transform {points} points along axis {axis} of {shape}"
+            );
             let op = match kind {
                 Kind::FromReal if is_last => Fourier::FromReal,
                 Kind::ToReal if is_last => Fourier::ToReal(points.clone()),
@@ -97,13 +95,12 @@ impl Options {
         };
         let axes = self.axes.clone().unwrap_or_else(|| (-(count as i64)..0).collect());
         axes.along(shape)?;
-        if rank == Rank::One && axes.len() != 1 {
-            return refuse(format!("takes one axis, not {axes:?}"));
-        }
-        if let Some(lengths) = self.lengths.as_ref().filter(|s| s.rank() != axes.len()) {
-            return refuse(format!(
+        ensure!(rank != Rank::One || axes.len() == 1, "takes one axis, not {axes:?}");
+        if let Some(lengths) = &self.lengths {
+            ensure!(
+                lengths.rank() == axes.len(),
                 "needs one length for each of the axes {axes:?}, not {lengths}"
-            ));
+            );
         }
         Ok(axes.iter().map(|axis| axis.rem_euclid(shape.rank() as i64) as usize).collect())
     }
@@ -119,10 +116,7 @@ impl Options {
         let points = Array::full((), points, dtype.real());
         let divisor = if self.norm == Norm::Ortho { points.sqrt() } else { points };
         // A complex quotient would cost several times as much.
-        Ok(match dtype.is_complex() {
-            true => complex(x.real() / &divisor, x.imag() / &divisor),
-            false => x / divisor,
-        })
+        Ok(x.map_parts(|part| part / &divisor))
     }
 }
 
@@ -146,9 +140,4 @@ impl Step {
 /// A slice or a pad that starts at zero.
 fn at_start(op: Op, x: &Array) -> Array {
     Array::apply(op, &[x, &Array::zeros((), DType::I64)])
-}
-
-/// An error in the arguments. `named` supplies the op's name and the user's line.
-pub(super) fn refuse<T>(cause: String) -> Result<T> {
-    Err(Error::new("fft", cause))
 }

@@ -17,8 +17,7 @@ pub(super) fn in_floats<const M: usize, const N: usize>(
     named_parts(name, || {
         let operands = promoted(&operands)?;
         let dtype = inexact(operands[0].ty()?.dtype);
-        let wide = if dtype.is_half() { DType::F32 } else { dtype };
-        let results = build(&std::array::from_fn(|i| operands[i].astype(wide)))?;
+        let results = build(&std::array::from_fn(|i| operands[i].astype(dtype.working())))?;
         let is_float = |x: &Array| x.ty().is_ok_and(|ty| ty.dtype.kind() == Kind::Float);
         Ok(results.map(|x| if dtype.is_half() && is_float(&x) { x.astype(dtype) } else { x }))
     })

@@ -6,7 +6,7 @@ use super::matrices::{identity_like, largest, largest_in_row, layout, nonzero};
 use super::matrices::{one_in_floats, per_matrix, pivoted};
 use super::{inv, svdvals};
 use crate::ops::{ensure, refusal};
-use crate::{Array, ToAxes, complex, select};
+use crate::{Array, ToAxes, select};
 
 /// A norm of matrices. A number converts to [`Norm::Order`].
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -125,8 +125,8 @@ fn norm_along(x: &Array, order: f64, axes: Axes) -> Result<Array> {
     let scale = select(peak.isfinite(), nonzero(&peak), 1);
     let divisor = list.iter().fold(scale.clone(), |scale, &axis| scale.expand_dims(axis));
     let powers = if order > 0.0 && order % 2.0 == 0.0 {
-        // An even power lacks the kink of `abs`.
-        let squares = by_parts(x, |part| part / &divisor)?.abs_squared()?;
+        // An even power lacks the kink of `abs`. A complex quotient would make NaN of infinity.
+        let squares = x.map_parts(|part| part / &divisor).abs_squared()?;
         if order == 2.0 { squares } else { squares.pow(order / 2.0) }
     } else {
         let ratios = magnitudes / divisor;
@@ -136,9 +136,4 @@ fn norm_along(x: &Array, order: f64, axes: Axes) -> Result<Array> {
     let total = select(&is_zero, 1, powers.sum(&list));
     let root = if order == 2.0 { total.sqrt() } else { total.pow(order.recip()) };
     Ok(select(is_zero, 0, root * scale))
-}
-
-/// Applies a real op to each part of a number, where complex arithmetic would make NaN of infinity.
-fn by_parts(x: &Array, f: impl Fn(Array) -> Array) -> Result<Array> {
-    Ok(if x.ty()?.dtype.is_complex() { complex(f(x.real()), f(x.imag())) } else { f(x.clone()) })
 }

@@ -1,6 +1,6 @@
 //! Maxima, sums and means over windows.
 
-use jounce_ir::{DType, Dim, Kind, Result, Scalar, Shape};
+use jounce_ir::{DType, Dim, Result, Scalar, Shape};
 
 use super::window::{Window, per_axis};
 use crate::array::{Array, named};
@@ -156,8 +156,7 @@ fn means_along(x: &Array, axis: usize, count: usize) -> Result<Array> {
 
 /// The sums of the windows, in `f32` for half floats.
 fn sums(x: &Array, size: &[usize], window: &Window) -> Result<Array> {
-    let dtype = x.ty()?.dtype;
-    let dtype = if dtype.kind() == Kind::Float && dtype.size() < 4 { DType::F32 } else { dtype };
+    let dtype = x.ty()?.dtype.working();
     pool(&x.astype(dtype), size, window, &Array::zeros((), dtype), |sum, next| sum + next)
 }
 

@@ -3,7 +3,7 @@
 use std::hash::Hasher;
 use std::iter;
 
-use jounce_ir::{DType, Dim, Result};
+use jounce_ir::{Dim, Result};
 
 use super::checks::{axes_of, real_dtype, require_shape};
 use super::{init, linear};
@@ -252,7 +252,7 @@ impl Recurrence {
         let operands = (x.clone(), state, cell.clone());
         let dtype = real_dtype(&promoted(&operands.leaves())?[0])?;
         // A state of 16 bits would lose the small updates that it is there to gather.
-        let wide = if dtype.is_half() { DType::F32 } else { dtype };
+        let wide = dtype.working();
         let (x, state, cell) = operands.map(|leaf| leaf.astype(wide));
         let first = state.unwrap_or_else(|| vec![Array::zeros(&shape, wide); self.state_len]);
 

@@ -11,6 +11,9 @@ use crate::array::{Array, named};
 /// result stays within 4 ULP.
 const MAX_MULTIPLIED_POWER: u32 = 6;
 
+/// The same for a complex base, as in NumPy. Its other way, `exp(n log z)`, is less accurate.
+const MAX_MULTIPLIED_COMPLEX_POWER: u32 = 99;
+
 /// [`Array::pow`] for a base that may be a scalar.
 ///
 /// ```
@@ -35,9 +38,6 @@ pub fn power(base: impl Operand, exponent: impl Operand) -> Array {
 pub fn floor_divide(dividend: impl Operand, divisor: impl Operand) -> Array {
     binary("floor_divide", Binary::FloorDiv, dividend.arg(), divisor.arg())
 }
-
-/// The same for a complex base, as in NumPy. Its other way, `exp(n log z)`, is less accurate.
-const MAX_MULTIPLIED_COMPLEX_POWER: u32 = 99;
 
 impl Array {
     /// The elements as another dtype, converted as by Rust's `as`: integers wrap, and a float

@@ -119,9 +119,13 @@ impl Array {
         })
     }
 
-    /// Applies a real function to each part of a complex array.
-    pub(super) fn map_parts(&self, f: impl Fn(&Self) -> Self) -> Self {
-        complex(f(&self.real()), f(&self.imag()))
+    /// Applies a real function to a real array, or to each part of a complex one.
+    pub(crate) fn map_parts(&self, f: impl Fn(&Self) -> Self) -> Self {
+        if self.0.ty.dtype.is_complex() {
+            complex(f(&self.real()), f(&self.imag()))
+        } else {
+            f(self)
+        }
     }
 
     /// `z / |z|`, and zero for zero.

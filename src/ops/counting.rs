@@ -10,7 +10,7 @@ use super::operand::{Arg, Operand};
 use super::promote::{accumulator, promote};
 use super::ranges::iota;
 use super::sizes::ToDim;
-use crate::array::{Array, named};
+use crate::array::{Array, named, named_parts};
 use crate::s;
 
 impl Array {
@@ -62,7 +62,7 @@ impl Array {
     /// ```
     #[track_caller]
     pub fn unique_counts(&self) -> (Self, Self) {
-        pair("unique_counts", || self.with_counts(None))
+        named_parts("unique_counts", || self.with_counts(None)).into()
     }
 
     /// [`unique`](Self::unique), and the index of each of the array's elements among those values.
@@ -73,7 +73,7 @@ impl Array {
     /// ```
     #[track_caller]
     pub fn unique_inverse(&self) -> (Self, Self) {
-        pair("unique_inverse", || self.with_inverse(None))
+        named_parts("unique_inverse", || self.with_inverse(None)).into()
     }
 
     /// [`unique`](Self::unique) with no read: the least `size` values, padded with zeros.
@@ -95,7 +95,7 @@ impl Array {
     /// ```
     #[track_caller]
     pub fn unique_counts_sized(&self, size: impl ToDim) -> (Self, Self) {
-        pair("unique_counts", || self.with_counts(Some(size.to_dim())))
+        named_parts("unique_counts", || self.with_counts(Some(size.to_dim()))).into()
     }
 
     /// [`unique_sized`](Self::unique_sized) with the inverse, which does not depend on `size`.
@@ -106,7 +106,7 @@ impl Array {
     /// ```
     #[track_caller]
     pub fn unique_inverse_sized(&self, size: impl ToDim) -> (Self, Self) {
-        pair("unique_inverse", || self.with_inverse(Some(size.to_dim())))
+        named_parts("unique_inverse", || self.with_inverse(Some(size.to_dim()))).into()
     }
 
     /// How often each integer from 0 to the greatest occurs in a 1-d array, in at least
@@ -185,17 +185,17 @@ impl Array {
         indices
     }
 
-    fn with_counts(&self, size: Option<Dim>) -> Result<(Self, Self)> {
+    fn with_counts(&self, size: Option<Dim>) -> Result<[Self; 2]> {
         let runs = Runs::new(self.flatten().sort(0), size)?;
-        Ok((runs.values(), runs.counts()?))
+        Ok([runs.values(), runs.counts()?])
     }
 
-    fn with_inverse(&self, size: Option<Dim>) -> Result<(Self, Self)> {
+    fn with_inverse(&self, size: Option<Dim>) -> Result<[Self; 2]> {
         let order = self.flatten().argsort(0);
         let runs = Runs::new(self.flatten().take(&order, 0), size)?;
         let zeros = Self::zeros(order.try_dims()?, DType::I64);
         let inverse = zeros.scatter(0, &order, runs.starts.cumsum(0) - 1);
-        Ok((runs.values(), inverse.with_shape(self.ty()?.shape.clone())?))
+        Ok([runs.values(), inverse.with_shape(self.ty()?.shape.clone())?])
     }
 
     fn bins(&self) -> Result<Self> {
@@ -298,16 +298,4 @@ fn advise(mut error: jounce_ir::Error) -> jounce_ir::Error {
         error.cause += "; the result's shape depends on data, so state it with a `_sized` op";
     }
     error
-}
-
-/// [`named`] for an op with two results, both of which carry its error.
-#[track_caller]
-fn pair(name: &'static str, build: impl FnOnce() -> Result<(Array, Array)>) -> (Array, Array) {
-    let mut second = None;
-    let first = named(name, || {
-        let both = build()?;
-        second = Some(both.1);
-        Ok(both.0)
-    });
-    (first.clone(), second.unwrap_or(first))
 }

@@ -1,6 +1,6 @@
 //! Products that pair any axes of two arrays. As in NumPy, none conjugates an operand.
 
-use jounce_ir::{Axes, DType, Dim, Op, Reduction, Result, Shape};
+use jounce_ir::{Axes, Dim, Op, Reduction, Result, Shape};
 
 use super::axes::{Integer, ToAxes, axis_of};
 use super::broadcast::{differ, with_rank};
@@ -91,7 +91,7 @@ impl Array {
             let lengths = || with_rank(left, rank).zip(with_rank(right, rank));
             let blocks = a.with_shape(lengths().flat_map(|(a, _)| [a, one.clone()]).collect())?;
             let within = b.with_shape(lengths().flat_map(|(_, b)| [one.clone(), b]).collect())?;
-            times(&blocks, &within)?.with_shape(lengths().map(|(a, b)| &a * &b).collect())
+            (blocks * within).with_shape(lengths().map(|(a, b)| &a * &b).collect())
         })
     }
 
@@ -118,7 +118,7 @@ pub(super) fn contract(
         let left = a.array.with_shape([&a.batch[..], &a.free, &units(&b.free)].concat().to_shape());
         let right =
             b.array.with_shape([&b.batch[..], &units(&a.free), &b.free].concat().to_shape());
-        return times(&left?, &right?);
+        return Ok(left? * right?);
     }
     // On named axes, this leaves the constraint that each pair is equal, and not just the totals.
     let right = b.array.broadcast_to([&b.batch[..], &a.summed, &b.free].concat());
@@ -163,11 +163,6 @@ impl Grouped {
             summed: lengths(&summed),
         })
     }
-}
-
-/// The elementwise product, which for truth values is their conjunction.
-fn times(a: &Array, b: &Array) -> Result<Array> {
-    Ok(if a.ty()?.dtype == DType::Bool { a & b } else { a * b })
 }
 
 impl<L> AxisPairs for (L, L)

@@ -4,8 +4,7 @@ use jounce_ir::{Axes, Dim, Result, Shape};
 
 use super::axes::ToAxes;
 use super::broadcast::{is_one, with_rank};
-use super::operand::Operand;
-use super::promote::promote;
+use super::operand::{Operand, as_array};
 use super::refusal;
 use super::sizes::{ToDim, ToShape};
 use crate::array::{Array, named};
@@ -32,10 +31,7 @@ pub enum Indexing {
 pub fn meshgrid<const N: usize>(coordinates: [impl Operand; N], indexing: Indexing) -> [Array; N] {
     // The mapping is its own inverse, so it also gives the coordinate for an axis.
     let axis_for = |i| if indexing == Indexing::Xy && N > 1 && i < 2 { 1 - i } else { i };
-    let line = |i: usize| -> Result<Array> {
-        let coordinate = coordinates[i].arg();
-        Ok(coordinate.cast(promote([coordinate])?)?.flatten())
-    };
+    let line = |i: usize| as_array(coordinates[i].arg()).map(|points| points.flatten());
     let mut grids = Vec::new();
     // A closure would hide the caller's line from `named`.
     for i in 0..N {

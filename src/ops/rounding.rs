@@ -60,12 +60,8 @@ impl Array {
     /// ```
     #[track_caller]
     pub fn rint(&self) -> Self {
-        named("rint", || {
-            if self.ty()?.dtype.is_complex() {
-                return Ok(self.map_parts(Self::rint));
-            }
-            Ok(self.whole("rint", |x| unary("rint", Unary::Rint, x)))
-        })
+        let nearest = |part: &Self| part.whole("rint", |x| unary("rint", Unary::Rint, x));
+        named("rint", || Ok(self.map_parts(nearest)))
     }
 
     /// Rounds to so many decimal places, which may be negative. A half goes to the even digit.

@@ -122,7 +122,7 @@ impl Array {
 
     /// The array, as `f32` if its floats have 16 bits.
     pub(crate) fn unhalved(&self) -> Result<Self> {
-        Ok(if self.ty()?.dtype.is_half() { self.astype(DType::F32) } else { self.clone() })
+        Ok(self.astype(self.ty()?.dtype.working()))
     }
 
     fn average(&self, axes: Axes) -> Result<Self> {

@@ -1,6 +1,6 @@
 //! Limits on the size of gradients. Sparse ones stay sparse.
 
-use super::{Parameters, components, from_components, widened};
+use super::{Parameters, components, widened};
 use crate::array::named;
 use crate::ops::ensure;
 use crate::{Array, Tree, add_n, zeros};
@@ -59,7 +59,7 @@ pub fn clip_by_value<T: Tree>(gradients: &T, limit: f64) -> T {
     for slope in &mut slopes {
         *slope = named("clip_by_value", || {
             ensure!(limit >= 0.0, "the limit is {limit}, not 0 or more");
-            Ok(from_components(components(slope).iter().map(|x| x.clip(-limit, limit))))
+            Ok(slope.map_parts(|part| part.clip(-limit, limit)))
         });
     }
     chosen.set(&mut clipped, slopes);

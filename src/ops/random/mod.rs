@@ -105,7 +105,7 @@ pub fn bernoulli(p: impl Operand, shape: impl ToShape) -> Array {
         if let Arg::Scalar(p) = p {
             ensure!((0.0..=1.0).contains(&p.to::<f64>()), "the probability {p} is not in [0, 1]");
         }
-        let dtype = if given.is_half() { DType::F32 } else { given };
+        let dtype = given.working();
         let p = p.conform(dtype, &shape)?;
         Ok(Array::uniform(&shape, dtype).lt(&*p))
     })
@@ -123,8 +123,7 @@ pub fn bernoulli(p: impl Operand, shape: impl ToShape) -> Array {
 pub fn categorical(logits: &Array, axis: impl Integer) -> Array {
     named("categorical", || {
         let (ty, axis) = (logits.ty()?, axis.to_i64());
-        let dtype = real_float(inexact(ty.dtype))?;
-        let dtype = if dtype.is_half() { DType::F32 } else { dtype };
+        let dtype = real_float(inexact(ty.dtype))?.working();
         let gumbel = -(-Draw::new(&ty.shape)?.open_fractions(dtype).log()).log();
         // Large logits would round the noise away.
         let logits = logits.astype(dtype);
