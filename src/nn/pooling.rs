@@ -2,10 +2,10 @@
 
 use jounce_ir::{DType, Dim, Result, Scalar, Shape};
 
-use super::window::{Window, per_axis};
+use super::window::{Combine, MAX_SLICES, Window, per_axis};
 use crate::array::{Array, named};
 use crate::ops::{ensure, inexact};
-use crate::{Tree, concatenate, keep, select};
+use crate::{Tree, arange, concatenate, keep, select};
 
 /// The greatest entry of each window of `[batch, channels, ..]`, or NaN if it has one.
 ///
@@ -146,12 +146,25 @@ fn means_along(x: &Array, axis: usize, count: usize) -> Result<Array> {
         split.splice(axis..=axis, [parts, Dim::from(len / count)]);
         return Ok(x.reshape(split).mean(axis + 1));
     }
+    if count > MAX_SLICES {
+        return x.in_full_precision(|x| gathered_means(x, axis, &parts));
+    }
     let mean = |i: usize| {
         let start = (len * &Dim::from(i)).floor_div(&parts);
         let stop = (&(len * &Dim::from(i + 1)) + &Dim::from(count - 1)).floor_div(&parts);
         x.entries(axis, &start, &(&stop - &start), 1).mean(keep(axis))
     };
     Ok(concatenate((0..count).map(mean), axis))
+}
+
+/// [`means_along`] by one lookup, which gives each window the width of the widest.
+fn gathered_means(x: &Array, axis: usize, parts: &Dim) -> Result<Array> {
+    let lines = x.swapaxes(axis, -1);
+    let (len, i) = (&x.ty()?.shape[axis], arange(parts).expand_dims(1));
+    let (start, stop) = ((&i * len).floor_div(parts), ((i + 1) * len + parts - 1).floor_div(parts));
+    let places = &start + arange(&len.floor_div(parts) + &Dim::int(2));
+    let entries = select(places.lt(&stop), lines.take(places.minimum(&stop - 1), -1), 0);
+    Ok((entries.sum(-1) / (stop - start).flatten()).swapaxes(axis, -1))
 }
 
 /// The sums of the windows, in `f32` for half floats.
@@ -166,11 +179,9 @@ fn pool(
     size: &[usize],
     window: &Window,
     fill: &Array,
-    combine: fn(Array, Array) -> Array,
+    combine: Combine,
 ) -> Result<Array> {
     let slides = window.slides(&x.ty()?.shape, size)?;
-    slides.iter().enumerate().try_rfold(x.clone(), |x, (axis, slide)| {
-        let taps = slide.taps(&x, axis + 2, fill)?;
-        Ok(taps.into_iter().reduce(combine).expect("a window has an entry"))
-    })
+    let mut axes = slides.iter().enumerate();
+    axes.try_rfold(x.clone(), |x, (axis, slide)| slide.fold(&x, axis + 2, fill, combine))
 }

@@ -8,8 +8,11 @@ use jounce_ir::{Dim, Result};
 use super::checks::{axes_of, real_dtype, require_shape};
 use super::{init, linear};
 use crate::array::{Array, named_parts};
-use crate::ops::{ensure, promoted};
+use crate::ops::{ensure, promoted, refusal};
 use crate::{Labeller, Tree, concatenate, s, scan, scan_reverse, stack};
+
+/// The most layers that a constructor draws.
+const MAX_LAYERS: usize = 4096;
 
 /// The weights of one direction of one layer. The gates are stacked along the first axis in
 /// PyTorch's order: input, forget, cell and output for an LSTM; reset, update and new for a GRU.
@@ -214,6 +217,12 @@ impl Recurrence {
         layers: usize,
         directions: &[Direction],
     ) -> Vec<RecurrentCell> {
+        if layers > MAX_LAYERS {
+            let cause = format!("{layers} layers are over the limit of {MAX_LAYERS}");
+            let [weight_ih, weight_hh] = named_parts("stacked", || Err(refusal(cause)));
+            let failed = RecurrentCell { weight_ih, weight_hh, bias_ih: None, bias_hh: None };
+            return vec![failed; directions.len()];
+        }
         let (rows, mut cells) = (hidden.saturating_mul(self.gates), Vec::new());
         for i in 0..layers * directions.len() {
             let is_first = i < directions.len();

@@ -2,12 +2,18 @@
 
 use jounce_ir::{Dim, Result, Shape};
 
-use crate::Tree;
 use crate::array::{Array, named};
 use crate::ops::{Operand, ensure};
+use crate::{Tree, arange, stack};
 
 /// The most that a size, stride, dilation or margin may be, so that their products cannot overflow.
 const MAX_SETTING: usize = jounce_ir::Slide::LIMIT;
+
+/// The most slices that one step takes of an axis. Each is a node, so longer work is done otherwise.
+pub(super) const MAX_SLICES: usize = 64;
+
+/// How many neighbouring entries of a longer window are combined first.
+const RUN: usize = 8;
 
 /// How the window of a convolution or a pooling moves.
 ///
@@ -123,19 +129,54 @@ impl Slide {
         Ok((&(&padded + &stride) - &Dim::from(self.span())).floor_div(&stride))
     }
 
-    /// For each entry of the window, what it sees at each place along an axis.
-    pub fn taps(&self, x: &Array, axis: usize, fill: &Array) -> Result<Vec<Array>> {
+    /// Combines the entries of each window along an axis, in order. `combine` is associative.
+    pub fn fold(&self, x: &Array, axis: usize, fill: &Array, combine: Combine) -> Result<Array> {
+        let (padded, places) = self.padded(x, axis, fill)?;
+        Ok(self.fold_padded(&padded, axis, &places, combine))
+    }
+
+    /// The entries of each window along an axis, on a new last axis.
+    fn unfold(&self, x: &Array, axis: usize, fill: &Array) -> Result<Array> {
+        let (padded, places) = self.padded(x, axis, fill)?;
+        if self.size <= MAX_SLICES {
+            return Ok(stack((0..self.size).map(|i| self.tap(&padded, axis, &places, i)), -1));
+        }
+        let starts = arange(places).expand_dims(1) * self.stride;
+        Ok(padded.take(starts + arange(self.size) * self.dilation, axis).moveaxis(axis + 1, -1))
+    }
+
+    /// `x` with its margins along an axis, and the number of windows there.
+    fn padded(&self, x: &Array, axis: usize, fill: &Array) -> Result<(Array, Dim)> {
         let shape = &x.ty()?.shape;
         // If a named length turns out too short, the first window is then out of range.
         let places = self.places(shape, axis)?.maximum(&Dim::int(1));
         let mut widths = vec![(0, 0); shape.rank()];
         widths[axis] = (self.before, self.after);
-        let padded = x.pad(widths, fill);
-        let tap =
-            |i| padded.entries(axis, &Dim::from(i * self.dilation), &places, self.stride as i64);
-        Ok((0..self.size).map(tap).collect())
+        Ok((x.pad(widths, fill), places))
+    }
+
+    /// What entry `i` of the window sees at each place.
+    fn tap(&self, padded: &Array, axis: usize, places: &Dim, i: usize) -> Array {
+        padded.entries(axis, &Dim::from(i * self.dilation), places, self.stride as i64)
+    }
+
+    /// A long window is a shorter one over runs of entries, so the graph grows with its logarithm.
+    fn fold_padded(&self, padded: &Array, axis: usize, places: &Dim, combine: Combine) -> Array {
+        let tap = |i| self.tap(padded, axis, places, i);
+        if self.size <= MAX_SLICES {
+            return (1..self.size).map(tap).fold(tap(0), combine);
+        }
+        let within = Self { size: RUN, stride: 1, ..*self };
+        let across = Self { size: self.size / RUN, dilation: self.dilation * RUN, ..*self };
+        let last = &(places - &Dim::int(1)) * &Dim::from(self.stride);
+        let runs = within.fold_padded(padded, axis, &(&last + &across.span().into()), combine);
+        let whole_runs = across.fold_padded(&runs, axis, places, combine);
+        (across.size * RUN..self.size).map(tap).fold(whole_runs, combine)
     }
 }
+
+/// Joins what the earlier entries of a window give with what the next ones do.
+pub(super) type Combine = fn(Array, Array) -> Array;
 
 /// The windows of `[batch, channels, ..]`, as `[batch, channels, places.., size..]`. The padding
 /// holds `fill`.
@@ -151,8 +192,6 @@ pub fn windows(x: &Array, size: &[usize], window: &Window, fill: impl Operand) -
         let ty = x.ty()?;
         let fill = Array::full((), fill, ty.dtype);
         let mut slides = (2..).zip(window.slides(&ty.shape, size)?);
-        slides.try_fold(x.clone(), |x, (axis, slide)| {
-            Ok(crate::stack(slide.taps(&x, axis, &fill)?, -1))
-        })
+        slides.try_fold(x.clone(), |x, (axis, slide)| slide.unfold(&x, axis, &fill))
     })
 }

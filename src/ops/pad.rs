@@ -62,15 +62,27 @@ impl Array {
                 "the shape {shape} takes one pair of widths or one for each axis, not {}",
                 widths.len()
             );
-            let mut axes = (0..shape.rank()).zip(widths.iter().cycle());
+            let widths = widths.iter().map(|(before, after)| (before.to_i64(), after.to_i64()));
+            for (before, after) in widths.clone() {
+                ensure!(
+                    before.min(after) >= 0,
+                    "the widths ({before}, {after}) must not be negative"
+                );
+            }
+            let fill = padding.fill();
+            if let Fill::Constant(value) = fill {
+                let value = value.cast(self.ty()?.dtype)?;
+                let own = &value.ty()?.shape;
+                ensure!(own.is_empty(), "the value has the shape {own}, but must be a scalar");
+            }
+            let mut axes = (0..shape.rank()).zip(widths.cycle());
             axes.try_fold(self.clone(), |x, (axis, (before, after))| {
-                x.pad_axis(axis, before.to_i64(), after.to_i64(), padding.fill())
+                x.pad_axis(axis, before, after, fill)
             })
         })
     }
 
     fn pad_axis(&self, axis: usize, before: i64, after: i64, fill: Fill) -> Result<Self> {
-        ensure!(before >= 0 && after >= 0, "the widths ({before}, {after}) must not be negative");
         if (before, after) == (0, 0) {
             return Ok(self.clone());
         }
@@ -85,12 +97,7 @@ impl Array {
         let (len, shape) = (&ty.shape[axis], ty.shape.with_dim(axis, &Dim::int(width)));
         let last = len - &one;
         Ok(match fill {
-            Fill::Constant(value) => {
-                let value = value.cast(ty.dtype)?;
-                let own = &value.ty()?.shape;
-                ensure!(own.is_empty(), "the value has the shape {own}, but must be a scalar");
-                value.broadcast_to(shape)
-            }
+            Fill::Constant(value) => value.cast(ty.dtype)?.broadcast_to(shape),
             Fill::Own(_) if len.fixed() == Some(0) => {
                 return Err(super::refusal(format!(
                     "axis {axis} of {} is empty, so only a constant can pad it",

@@ -62,7 +62,7 @@ impl Array {
         named("arange", || Ok(steps.values()?.astype(dtype)))
     }
 
-    /// [`linspace`] of any dtype.
+    /// [`linspace`] of any dtype. As in NumPy, integers are rounded down.
     ///
     /// ```
     /// # use jounce::prelude::*;
@@ -76,7 +76,8 @@ impl Array {
             let step = Self::full((), stop - start, DType::F64) / &gaps;
             let index = iota(count);
             // Rounding may carry the last step past the stop.
-            Ok(select(index.eq(gaps), stop, &index * step + start).astype(dtype))
+            let values = select(index.eq(gaps), stop, &index * step + start);
+            Ok(if dtype.kind() == Kind::Int { values.floor() } else { values }.astype(dtype))
         })
     }
 

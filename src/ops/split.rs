@@ -10,7 +10,7 @@ use super::slice::{SliceItem, SliceRange};
 use crate::array::{Array, named};
 
 /// The most equal parts of a split. Each is an array of its own, so a wild count must not be tried.
-const MAX_PARTS: i64 = 1 << 24;
+const MAX_PARTS: i64 = 1 << 20;
 
 /// Where [`Array::split`] cuts: an integer is a number of equal parts, and an array, slice or `Vec`
 /// lists the positions at which a new part begins.
@@ -59,6 +59,9 @@ impl Array {
                     }
                 }
             }));
+            if parts[i].check().is_err() {
+                return vec![parts.swap_remove(i); count];
+            }
         }
         parts
     }
@@ -135,7 +138,7 @@ impl Array {
     fn equal_part(&self, part: usize, count: i64, axis: usize) -> Result<Self> {
         ensure!(
             (1..=MAX_PARTS).contains(&count),
-            "cannot make {count} parts: 1 to 2^24 are possible"
+            "cannot make {count} parts: 1 to 2^20 are possible"
         );
         let (shape, count) = (&self.ty()?.shape, Dim::int(count));
         let len = shape[axis].floor_div(&count);

@@ -71,6 +71,9 @@ impl Array {
 
     /// The Euclidean norm. Its gradient at the origin is zero.
     ///
+    /// Like NumPy's and PyTorch's, it takes one pass, and the squares may overflow or underflow.
+    /// [`vector_norm`](crate::linalg::vector_norm) scales the elements first.
+    ///
     /// ```
     /// # use jounce::prelude::*;
     /// assert_eq!(array([3.0, 4.0]).norm(..).to_string(), "5.0");

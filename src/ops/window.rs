@@ -5,6 +5,7 @@ use std::ops::Range;
 use jounce_ir::{DType, Dim, Result, Shape, Storage};
 
 use super::broadcast::differ;
+use super::refusal;
 use super::slice::{Item, SliceItem};
 use crate::Array;
 
@@ -103,7 +104,9 @@ impl Window {
         });
         let picks = items.map(|item| matches!(item, Item::At(_) | Item::Array(_)));
         let separated = picks.skip_while(|&is| !is).skip_while(|&is| is).any(|is| is);
-        Ok(Self { cuts, shape: dims.into_iter().collect(), arrays, separated })
+        let shape: Shape = dims.into_iter().collect();
+        shape.check_limits().map_err(refusal)?;
+        Ok(Self { cuts, shape, arrays, separated })
     }
 
     /// The part of `x` inside the window.

@@ -19,6 +19,9 @@ use subscripts::{Label, Subscripts, describe};
 /// The length that a named dimension is taken to have when the order is chosen.
 const NOMINAL_LENGTH: f64 = 128.0;
 
+/// The time to choose an order grows with the cube of the number of operands.
+const MAX_OPERANDS: usize = 512;
+
 type Lengths = BTreeMap<Label, Dim>;
 
 /// A sum of products, in NumPy's notation. A letter labels each axis of each operand, and those
@@ -43,7 +46,9 @@ pub fn einsum(subscripts: &str, operands: impl IntoIterator<Item: Operand>) -> A
     // The iterator may be the user's code, whose errors are not this op's.
     let operands: Vec<_> = operands.into_iter().collect();
     named("einsum", || {
-        ensure!(!operands.is_empty(), "there is no operand");
+        let count = operands.len();
+        ensure!(count > 0, "there is no operand");
+        ensure!(count <= MAX_OPERANDS, "{count} operands are over the limit of {MAX_OPERANDS}");
         evaluate(subscripts, promoted(&operands)?)
     })
 }

@@ -95,3 +95,36 @@ fn a_maximum_keeps_nans_and_ignores_padding() {
     let pooled = nn::max_pool(&x, &[2], &Window::new().padding([1]));
     assert_eq!(pooled.to_string(), "[[[-3. nan nan -1. -2.]]]");
 }
+
+#[test]
+fn a_long_window_sees_each_of_its_entries_in_order() {
+    let (size, x) = (603, sample(1, &[1, 1, 1212]));
+    let window = Window::new().stride([3]).dilation([2]);
+    let elements = x.to_vec::<f32>().unwrap();
+    let entries = |place: usize| elements[3 * place..].iter().copied().step_by(2).take(size);
+    let seen = array([[[0, 1, 2].map(|place| entries(place).collect::<Vec<_>>())]]);
+    assert_same(&nn::windows(&x, &[size], &window, 0), &seen);
+    assert_same(&nn::sum_pool(&x, &[size], &window), &seen.sum(-1));
+
+    let mut firsts = vec![0.0f32; elements.len()];
+    for place in 0..3 {
+        let peak = entries(place).fold(f32::MIN, f32::max);
+        firsts[3 * place + 2 * entries(place).position(|entry| entry == peak).unwrap()] += 1.0;
+    }
+    let slope = grad(|x: &Array| nn::max_pool(x, &[size], &window).sum(..))(&x);
+    assert_same(&slope, &array([[firsts]]));
+}
+
+#[test]
+fn many_adaptive_windows_have_their_own_means() {
+    for len in [7, 253] {
+        let x = sample(2, &[1, 1, len, 1]);
+        let elements = x.to_vec::<f32>().unwrap();
+        let mean = |i: usize| {
+            let window = &elements[i * len / 100..((i + 1) * len).div_ceil(100)];
+            [window.iter().sum::<f32>() / window.len() as f32]
+        };
+        let expected = array([[(0..100).map(mean).collect::<Vec<_>>()]]);
+        crate::ops::ways::near([x], |[x]| nn::adaptive_avg_pool(x, &[100, 1]), expected);
+    }
+}

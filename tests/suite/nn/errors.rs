@@ -143,3 +143,10 @@ fn a_refused_batch_leaves_the_statistics() -> Result<()> {
     assert_eq!(norm.running_mean.to_vec::<f32>()?, [0.0, 0.0]);
     Ok(())
 }
+
+#[test]
+fn the_label_that_pytorch_ignores_is_no_class() {
+    let step =
+        |[x, labels]: [&Array; 2]| grad(|x: &Array| loss::cross_entropy(x, labels).sum(..))(x);
+    crate::ops::ways::fails([ones([2, 101]), array([0, -100])], step, "index -100 is out of range");
+}

@@ -261,6 +261,11 @@ fn a_large_buffer_is_right_throughout() {
 }
 
 #[test]
+fn evenly_spaced_integers_are_rounded_down() {
+    assert_eq!(Array::linspace(0.0, -5.0, 4, DType::I32).to_vec(), Ok(vec![0, -2, -4, -5]));
+}
+
+#[test]
 fn arange_spans_all_of_i64() {
     let half = i64::MAX / 2;
     assert_eq!(arange((0, i64::MAX, half)).to_vec(), Ok(vec![0, half, 2 * half]));

@@ -106,6 +106,46 @@ fn shapes_that_cannot_be() {
 }
 
 #[test]
+fn arguments_are_checked_though_nothing_needs_them() {
+    let arrays = [
+        ones([2]).pad([(0, 0)], zeros([-1])),
+        ones([2]).pad([(0, 0)], ones([2])),
+        array([1u8]).pad([(0, 0)], 256),
+        ones(()).pad([(-1, 0)], 0),
+    ];
+    refused(
+        &arrays,
+        expect![[r#"
+        zeros: the shape [-1] has a negative size
+        pad: the value has the shape [2], but must be a scalar
+        pad: the scalar 256 does not fit in u8; cast the array to a wider dtype
+        pad: the widths (-1, 0) must not be negative
+    "#]],
+    );
+}
+
+#[test]
+fn wild_counts_are_refused_before_any_work() {
+    let mut x = ones([2]);
+    x.set([&vec![NewAxis.into(); 70], &s![array([true, false])][..]].concat(), 0);
+    let arrays = [
+        x,
+        einsum(&["i"; 513].join(","), vec![ones([2]); 513]),
+        ones([3]).split(1 << 20, 0).swap_remove(7),
+        nn::Gru::stacked(1, 1, usize::MAX, true).forward(&ones([1, 1]), None).0,
+    ];
+    refused(
+        &arrays,
+        expect![[r#"
+        set: 71 axes are over the limit of 64
+        einsum: 513 operands are over the limit of 512
+        split: axis 0 of [3] does not divide into 1048576 equal parts
+        stacked: 18446744073709551615 layers are over the limit of 4096
+    "#]],
+    );
+}
+
+#[test]
 fn axes_that_are_not_there() {
     let x = ones([2, 3]);
     let arrays = [

@@ -116,8 +116,8 @@ fn bad_arguments() {
         &arrays,
         expect![[r#"
         split: axis 1 of [2, 3] does not divide into 2 equal parts
-        split: cannot make 0 parts: 1 to 2^24 are possible
-        split: cannot make 9223372036854775807 parts: 1 to 2^24 are possible
+        split: cannot make 0 parts: 1 to 2^20 are possible
+        split: cannot make 9223372036854775807 parts: 1 to 2^20 are possible
         split: axis 2 is out of range for the shape [2, 3]
         tile: cannot repeat -1 times
         repeat: takes one axis or `..`, not [0, 1]
