@@ -179,7 +179,7 @@ fn a_fault_in_a_flush_reaches_the_read() {
 fn a_long_chain_is_dropped_without_recursion() {
     on_small_stack(|| {
         let starts = [array(0.0f32), array(0.0f32).with_grad(), var("y", dims![], DType::F32)];
-        for start in starts {
+        for start in starts.into_iter().chain([zeros(())]) {
             let end = record(|| (0..1_000_000).fold(start, |y, _| y + 1.0));
             assert_eq!(end.check(), Ok(()));
         }

@@ -3,7 +3,7 @@
 use jounce::prelude::*;
 
 use super::agree::on_wgpu;
-use super::ways::{changed, exact, fails, near};
+use super::ways::{changed, exact, fails, near, satisfies};
 
 const NAN: f32 = f32::NAN;
 const INF: f32 = f32::INFINITY;
@@ -81,6 +81,55 @@ fn a_later_call_leaves_an_earlier_result_alone() {
 }
 
 #[test]
+fn a_later_run_leaves_an_earlier_result_alone() -> Result<()> {
+    let graph = Graph::new([("y", var("x", dims![], DType::F32) + 1), ("c", ones(()) + 1)])?;
+    let mut executor = graph.bind([("x", &array(0.0f32))])?;
+    let overwrite = hybridize_mut(|x: &mut Array, (): &()| *x *= 10);
+    let mut results = Vec::new();
+    for x in [array(1.0f32), array(5.0f32)] {
+        executor.set("x", &x)?;
+        let [run, forward] = [graph.run([("x", &x)])?, executor.forward()?];
+        let mut constant = graph.run([("x", &x)])?["c"].clone();
+        overwrite(&mut constant, &());
+        results.push([&x + 1, run["y"].clone(), forward["y"].clone(), constant]);
+        eval(&results)?;
+    }
+    let found: Result<Vec<f32>> = results.concat().iter().map(Array::item).collect();
+    assert_eq!(found?, [2.0, 2.0, 2.0, 20.0, 6.0, 6.0, 6.0, 20.0]);
+    Ok(())
+}
+
+#[test]
+fn two_draws_are_not_merged() {
+    random::seed(2);
+    let spread = |[x]: [&Array; 1]| (x + random::uniform(10_000) - random::uniform(10_000)).var(..);
+    satisfies([zeros(())], spread, |found| (found.item::<f32>().unwrap() - 1.0 / 6.0).abs() < 0.01);
+}
+
+#[test]
+fn a_draw_added_to_a_constant_is_not_folded() -> Result<()> {
+    let x = var("x", dims![], DType::F32);
+    let graph = Graph::new([("x2", x), ("y", ones(4) + random::uniform(4))])?;
+    let run = || graph.run([("x", &array(0.0f32))]).unwrap()["y"].clone();
+    let eager = || ones(4) + random::uniform(4);
+    let five = |draw: &dyn Fn() -> Array| {
+        random::seed(3);
+        [(); 5].map(|()| draw().to_vec::<f32>().unwrap())
+    };
+    let results = five(&eager);
+    assert!((0..5).all(|i| !results[..i].contains(&results[i])));
+    assert_eq!(five(&run), results);
+
+    let in_new_thread = || {
+        let twice = || [run(), run()].map(|y| y.to_vec::<f32>().unwrap());
+        std::thread::scope(|scope| scope.spawn(twice).join().unwrap())
+    };
+    let results = [in_new_thread(), in_new_thread()].concat();
+    assert!((0..4).all(|i| !results[..i].contains(&results[i])));
+    Ok(())
+}
+
+#[test]
 fn gradients_at_kinks_and_ties() {
     exact([zeros([2])], |[x]| slope(|x| x.norm(..), x), zeros([2]));
     near([array(0.0f32)], |[x]| slope(Array::abs, x), array(0.0f32));
@@ -115,6 +164,29 @@ fn guards_do_not_corrupt_higher_derivatives() {
     };
     near([array(2.0f32)], |[x]| orders(|x| 3 * x.log(), x), array([1.5f32, -0.75, 0.75, -1.125]));
     near([array(0.0)], |[x]| orders(Array::sigmoid, x), array([0.25, 0.0, -0.125, 0.0]));
+}
+
+#[test]
+fn complex_gradients_conjugate_and_real_inputs_take_the_real_part() {
+    let c = Complex32::new;
+    near([array(c(1.0, 2.0))], |[z]| slope(|z| z.abs().pow(2), z), array(c(2.0, 4.0)));
+    exact([array(c(1.0, 2.0))], |[z]| slope(|z| (z * c(2.0, 5.0)).real(), z), array(c(2.0, -5.0)));
+    exact([array(1.0f32)], |[x]| slope(|x| (x * c(2.0, 5.0)).imag(), x), array(5.0f32));
+}
+
+#[test]
+fn complex_functions_scale_first_and_mind_the_sign_of_zero() {
+    let c = Complex32::new;
+    let is_one = |found: &Array| {
+        found.to_vec::<Complex32>().unwrap().iter().all(|z| (z - 1.0).norm() <= 1e-6)
+    };
+    satisfies([array([c(3e30, 4e30), c(1e-30, 1e-30)])], |[z]| z / z, is_one);
+    near([array(c(3e30, 4e30))], |[z]| z.abs(), array(5e30f32));
+    exact(
+        [array([c(-9.0, 0.0), c(-9.0, -0.0)])],
+        |[z]| z.sqrt(),
+        array([c(0.0, 3.0), c(0.0, -3.0)]),
+    );
 }
 
 #[test]
@@ -222,6 +294,8 @@ fn long_sums_are_blocked() {
     let data = Array::from_vec(vec![1.0f32; 40_000_000], [20_000_000, 2]);
     if let Some(sums) = read_within_limits(&data.sum(0)) {
         assert_eq!(sums, [2e7, 2e7]);
+        let graph = Graph::new([("y", var("x", dims!["n", 2], DType::F32).sum(0))]).unwrap();
+        assert_eq!(graph.run([("x", &data)]).unwrap()["y"].to_vec(), Ok(sums));
     }
 }
 
@@ -290,4 +364,60 @@ fn a_sum_of_negative_zeros_is_positive_at_any_length() {
     }
     let rows = Array::from_vec(vec![-0.0f32; 12], [3, 4]);
     exact([rows], |[rows]| scan(|(): &(), row: &Array| ((), row.sum(..)), &(), rows).1, zeros([3]));
+}
+
+#[test]
+fn a_deep_graph_has_its_value_and_gradient() -> Result<()> {
+    let count = |x: &Array| (0..100_000).fold(x.clone(), |y, _| y + 1.0);
+    let (value, slope) = value_and_grad(count)(&zeros(()));
+    assert_eq!((value.item(), slope.item()), (Ok(1e5f32), Ok(1.0f32)));
+
+    let graph = Graph::new([("y", count(&var("x", dims![], DType::F32)))])?;
+    let mut executor = graph.bind([("x", &array(0.0f32))])?.with_grads(["x"])?;
+    assert_eq!(executor.forward()?["y"].item(), Ok(1e5f32));
+    assert_eq!(executor.backward([])?["x"].item(), Ok(1.0f32));
+    Ok(())
+}
+
+#[test]
+fn a_rate_that_varies_is_not_compiled_in() -> Result<()> {
+    let one = Array::ones((), DType::F64);
+    let [w, g, t] = ["w", "g", "t"].map(|name| var(name, dims![], DType::F64));
+    let graph = Graph::new([("data", &w - 1.0 / &t * g), ("constant", &w - 1.0 / &t * &one)])?;
+    let run = |output: &str, w: &Array, t: f64| {
+        graph.run([("w", w), ("g", &array(1.0)), ("t", &array(t))]).unwrap()[output].clone()
+    };
+    let steps: [&dyn Fn(&Array, f64) -> Array; 3] =
+        [&|w, t| w - (1.0 / t) * &one, &|w, t| run("data", w, t), &|w, t| run("constant", w, t)];
+    for step in steps {
+        let (mut w, before) = (Array::zeros((), DType::F64), jounce::stats().compilations);
+        for t in 1..=1000 {
+            w = step(&w, t.into());
+            eval(&w)?;
+        }
+        assert_eq!(w.item(), Ok(-7.485470860550343));
+        assert!(jounce::stats().compilations <= before + 3);
+    }
+    Ok(())
+}
+
+#[test]
+fn json_keeps_inputs_that_no_constant_gives_a_dtype_to() -> Result<()> {
+    let (wide, half) = (var("z", dims![2], DType::F64), var("a", dims![2], DType::F16));
+    let graph = Graph::new([("wide", -wide), ("half", -half)])?;
+    let loaded = Graph::from_json(&graph.to_json())?;
+    assert_eq!(loaded.to_json(), graph.to_json());
+    assert_eq!(loaded.inputs(), ["z", "a"]);
+    let shapes = loaded.infer([("z", [2]), ("a", [2])])?;
+    let dtypes = ["z", "a", "wide", "half"].map(|name| shapes.dtype(name));
+    assert_eq!(dtypes, [DType::F64, DType::F16, DType::F64, DType::F16].map(Ok));
+    Ok(())
+}
+
+#[test]
+fn threads_compile_and_differentiate_every_way_at_once() {
+    let work = |k: f32| {
+        exact([array([1.0f32, 2.0])], |[x]| slope(|x| x * k * x, x), array([2.0 * k, 4.0 * k]));
+    };
+    std::thread::scope(|scope| (1..=8u8).for_each(|k| _ = scope.spawn(move || work(k.into()))));
 }

@@ -49,12 +49,15 @@ impl Way {
 
 /// A copy that the compiler knows nothing about.
 fn data(x: &Array) -> Array {
-    jounce_ir::with_element!(x.dtype(), T => Array::from_vec(x.to_vec::<T>().unwrap(), x.dims()))
+    let dense = jounce_ir::with_element!(x.dtype(), T => Array::from_vec(x.to_vec::<T>().unwrap(), x.dims()));
+    let copy = dense.to_storage(x.storage());
+    eval(&copy).unwrap();
+    copy
 }
 
 /// A copy made of scalars, which the compiler can see and fold.
 fn constant(x: &Array) -> Array {
-    jounce_ir::with_element!(x.dtype(), T => {
+    let dense = jounce_ir::with_element!(x.dtype(), T => {
         let elements = x.to_vec::<T>().unwrap();
         let scalar = |&element: &T| Array::full((), element, x.dtype());
         match elements.len() {
@@ -63,7 +66,8 @@ fn constant(x: &Array) -> Array {
             2..=MAX_LITERAL => stack(elements.iter().map(scalar), 0).reshape(x.dims()),
             _ => x.clone(),
         }
-    })
+    });
+    dense.to_storage(x.storage())
 }
 
 /// Equal lengths share a name. A 1 stays, because only a literal 1 broadcasts.
@@ -79,7 +83,7 @@ fn through_json(
     let numbered = |stem: &str, count| (0..count).map(|i| format!("{stem}{i}")).collect::<Vec<_>>();
     let inputs = numbered("x", operands.len());
     let variable = |(name, x): (&String, &Array)| {
-        var(name, x.shape().into_iter().map(dim).collect::<jounce::Shape>(), x.dtype())
+        sparse::var(name, x.shape().into_iter().map(dim).collect(), x.dtype(), x.storage())
     };
     let variables: Vec<_> = inputs.iter().zip(operands).map(variable).collect();
     let results = f(&variables);
@@ -136,6 +140,18 @@ pub fn near<const N: usize>(
     expected: Array,
 ) {
     compare(&operands, &f, &expected, Precision::Near);
+}
+
+/// Asserts that the result of `f` passes a check, every way.
+#[track_caller]
+pub fn satisfies<const N: usize>(
+    operands: [Array; N],
+    f: impl Fn([&Array; N]) -> Array,
+    check: impl Fn(&Array) -> bool,
+) {
+    for (way, result) in each_way(&operands, &f) {
+        assert!(result.as_ref().is_ok_and(&check), "{way:?}: {result:?}");
+    }
 }
 
 /// Like [`near`], and checks the derivatives to order 3.

@@ -3,6 +3,7 @@
 use jounce::prelude::*;
 use jounce::stats;
 
+use crate::ops::ways::{fails, satisfies};
 use Storage::{Csc, Csr, Dense, RowSparse};
 
 /// The elements, as `f64`.
@@ -70,9 +71,39 @@ fn an_empty_matrix_stays_canonical() {
 }
 
 #[test]
+fn every_front_end_refuses_bad_components() {
+    let build = |[data, indices, indptr]: [&Array; 3]| sparse::csr(data, indices, indptr, [3, 3]);
+    fails([ones([1]), array([0]), array([0, 1])], build, "4");
+    fails([ones([2]), array([1, 1]), array([0, 2, 2, 2])], build, "indices");
+}
+
+/// Whether an array has this storage and these elements.
+fn holds(storage: Storage, elements: &[f64]) -> impl Fn(&Array) -> bool {
+    move |x| x.storage() == storage && values(x) == elements
+}
+
+#[test]
+fn every_front_end_keeps_an_empty_matrix_canonical() {
+    let z = zeros([2, 3]).to_storage(Csr);
+    satisfies([z.clone()], |[z]| z + z, |sum| list(&sum.indptr()) == [0, 0, 0]);
+    satisfies([z, ones([3])], |[z, v]| z.matmul(v), holds(Dense, &[0.0, 0.0]));
+}
+
+#[test]
 fn an_absent_entry_takes_no_part_in_a_product() {
-    let product = array([[0.0f32, 2.0]]).to_storage(Csr) * array([[f32::NAN, 3.0]]);
-    assert_eq!((product.storage(), values(&product)), (Csr, vec![0.0, 6.0]));
+    let operands = [array([[0.0f32, 2.0]]).to_storage(Csr), array([[f32::NAN, 3.0]])];
+    satisfies(operands, |[a, b]| a * b, holds(Csr, &[0.0, 6.0]));
+}
+
+#[test]
+fn every_front_end_gives_the_same_storage() {
+    let halved = holds(RowSparse, &[0.0, 0.0, 1.0, -1.5, 0.0, 0.0]);
+    satisfies([rows()], |[r]| r / 2, |r| halved(r) && list(&r.indices()) == [1]);
+    satisfies([rows()], |[r]| r + 1, holds(Dense, &[1.0, 1.0, 3.0, -2.0, 1.0, 1.0]));
+
+    let operands = [array([[2.0f32, 0.0], [0.0, 3.0]]).to_storage(Csr), array([[5.0f32], [7.0]])];
+    let slope = |[a, b]: [&Array; 2]| grad(|a: &Array| a.matmul(b).sum(..))(a);
+    satisfies(operands, slope, holds(Csr, &[5.0, 0.0, 0.0, 7.0]));
 }
 
 #[test]

@@ -132,13 +132,6 @@ fn row_sparse_ops_follow_the_table() {
 }
 
 #[test]
-fn a_csr_gradient_keeps_its_pattern() {
-    let a = array([[2.0f32, 0.0], [0.0, 3.0]]).to_storage(Csr);
-    let slope = grad(|a: &Array| a.matmul(array([[5.0f32], [7.0]])).sum(..))(&a);
-    assert_eq!((slope.storage(), values(&slope)), (Csr, vec![5.0, 0.0, 0.0, 7.0]));
-}
-
-#[test]
 fn a_scalar_that_varies_still_decides_the_storage() {
     let x = rows();
     for low in [-1.0, -2.0, -4.0, 1.0, 3.0, -1.0] {
