@@ -3,10 +3,11 @@
 use jounce_ir::{Axes, Dim, Result};
 
 use super::axes::Integer;
+use super::compare::select;
 use super::join::concatenate;
 use super::operand::{Arg, Operand};
 use super::ranges::iota;
-use crate::array::{Array, named};
+use crate::array::{Array, Source, named};
 
 /// Margins that [`Array::pad`] takes from the array itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,6 +75,11 @@ impl Array {
                 let value = value.cast(self.ty()?.dtype)?;
                 let own = &value.ty()?.shape;
                 ensure!(own.is_empty(), "the value has the shape {own}, but must be a scalar");
+                let is_unused = shape.is_empty() || widths.clone().all(|pair| pair == (0, 0));
+                if is_unused && !matches!(value.0.source, Source::Constant(_)) {
+                    // The array itself, with any fault of the value.
+                    return Ok(select(false, &*value, self));
+                }
             }
             let mut axes = (0..shape.rank()).zip(widths.cycle());
             axes.try_fold(self.clone(), |x, (axis, (before, after))| {
