@@ -53,6 +53,11 @@ fn memory_levels_off() {
         assert_eq!((ones([n]) * 2.0).sum(..).item::<f32>()?, 2.0 * n as f32);
         Ok(())
     });
+    let graph = Graph::new([("y", (var("x", dims!["n"], DType::F32) * 2.0).sum(..))]).unwrap();
+    assert_levels_off("different sizes of an input", 2500, |n| {
+        assert_eq!(graph.run([("x", &array(vec![1.0f32; n]))])?["y"].item(), Ok(2.0 * n as f32));
+        Ok(())
+    });
     assert_levels_off("different graphs", 10_000, |i| {
         let graph = Graph::new([("y", distinct_chain(&var("x", dims!["n"], DType::F32), i))])?;
         graph.run([("x", &x)]).map(drop)

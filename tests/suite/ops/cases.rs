@@ -230,6 +230,7 @@ fn indices_wrap_once_and_slices_clamp() {
         fails([ones([len]), array([index])], |[x, i]| x.slice(s![i]), "out of range");
         fails([ones([len])], |[x]| x.slice(s![index]), "out of range");
     }
+    fails([ones([3]), array(3)], |[x, i]| x.pad([(0, 0)], x.take(i, 0)), "out of range");
     fails([array([3])], |[labels]| one_hot(labels, 3), "out of range");
     exact([arange(5)], |[x]| x.slice(s![0..0]), arange(0));
     exact([arange(5)], |[x]| x.slice(s![3..-1;-1]), arange(0));
@@ -366,17 +367,29 @@ fn a_sum_of_negative_zeros_is_positive_at_any_length() {
     exact([rows], |[rows]| scan(|(): &(), row: &Array| ((), row.sum(..)), &(), rows).1, zeros([3]));
 }
 
-#[test]
-fn a_deep_graph_has_its_value_and_gradient() -> Result<()> {
-    let count = |x: &Array| (0..100_000).fold(x.clone(), |y, _| y + 1.0);
+/// Adds one `depth` times, to a constant and to the input of a graph.
+fn count_and_differentiate(depth: u32) -> Result<()> {
+    let count = |x: &Array| (0..depth).fold(x.clone(), |y, _| y + 1.0);
+    let expected = (Ok(depth as f32), Ok(1.0f32));
     let (value, slope) = value_and_grad(count)(&zeros(()));
-    assert_eq!((value.item(), slope.item()), (Ok(1e5f32), Ok(1.0f32)));
+    assert_eq!((value.item(), slope.item()), expected);
 
     let graph = Graph::new([("y", count(&var("x", dims![], DType::F32)))])?;
     let mut executor = graph.bind([("x", &array(0.0f32))])?.with_grads(["x"])?;
-    assert_eq!(executor.forward()?["y"].item(), Ok(1e5f32));
-    assert_eq!(executor.backward([])?["x"].item(), Ok(1.0f32));
+    assert_eq!((executor.forward()?["y"].item(), executor.backward([])?["x"].item()), expected);
     Ok(())
+}
+
+#[test]
+fn a_deep_graph_has_its_value_and_gradient() -> Result<()> {
+    let small_stack = std::thread::Builder::new().stack_size(512 << 10);
+    small_stack.spawn(|| count_and_differentiate(10_000)).unwrap().join().unwrap()
+}
+
+#[test]
+#[ignore = "it compiles several programs of 100,000 ops"]
+fn a_very_deep_graph_has_its_value_and_gradient() -> Result<()> {
+    count_and_differentiate(100_000)
 }
 
 #[test]
