@@ -10,6 +10,7 @@ macro_rules! ensure {
     }};
 }
 
+mod arrays;
 mod budget;
 mod files;
 mod mxnet;
@@ -128,11 +129,15 @@ impl Options {
         self
     }
 
-    /// Runs an import within the limits, which do not apply to the values that the caller gives.
+    /// Runs an import within the limits, towards which the given values count as files do.
     fn limit(&self, import: impl FnOnce() -> Result<Model>) -> Result<Model> {
         // One that fails says so where it is used.
         self.values.values().for_each(|value| drop(crate::eval(value)));
-        budget::within(import)
+        let bytes = |x: &Array| Some(x.try_size().ok()?.saturating_mul(x.dtype().size()));
+        budget::within(|| {
+            self.values.values().filter_map(bytes).for_each(budget::add_file);
+            import()
+        })
     }
 
     /// Refuses a setting for anything but these inputs, as it is probably a misspelling.

@@ -149,13 +149,3 @@ pub(super) fn agree(a: &[Dim], b: &[Dim]) -> bool {
     let may_equal = |(a, b): (&Dim, &Dim)| (a - b).as_int().is_none_or(|gap| gap == 0);
     a.len() == b.len() && a.iter().zip(b).all(may_equal)
 }
-
-/// The number of elements on some axes.
-pub(super) fn product(dims: &[Dim]) -> Dim {
-    dims.to_shape().elements()
-}
-
-/// A vector, reshaped to broadcast along one axis of `x`.
-pub(super) fn along(vector: &Array, axis: usize, x: &Array) -> Array {
-    (axis + 1..x.ndim()).fold(vector.clone(), |vector, _| vector.expand_dims(-1))
-}

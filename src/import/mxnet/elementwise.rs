@@ -2,6 +2,7 @@
 //! comparisons give ones and zeros.
 
 use super::{Call, Single, Table, look_up};
+use crate::import::arrays::along;
 use crate::prelude::*;
 
 pub(super) type Unary = fn(&Array) -> Array;
@@ -98,7 +99,7 @@ pub(super) const OPS: Table<Single> = &[
         let condition = c.input_or(0, a.dims(), &a)?.ne(0);
         // A vector chooses whole rows.
         let is_rows = condition.try_ndim()? == 1;
-        Ok(select(if is_rows { super::call::along(&condition, 0, &a) } else { condition }, a, b))
+        Ok(select(if is_rows { along(&condition, 0, a.ndim()) } else { condition }, a, b))
     }),
 ];
 

@@ -1,8 +1,9 @@
 //! Operators that take parts of arrays. Indices usually come as floats.
 
-use super::call::{along, axis_of};
+use super::call::axis_of;
 use super::shapes::at_least_1d;
 use super::{Call, Single, Table};
+use crate::import::arrays::along;
 use crate::import::budget;
 use crate::prelude::*;
 use crate::{Dim, SliceItem, SliceRange};
@@ -45,7 +46,7 @@ pub(super) const OPS: Table<Single> = &[
     ("SequenceMask", |c| {
         let value = c.or("value", 0.0)?;
         along_time(c, |x, times, lengths| {
-            select(along(&times.lt(lengths), 1, x), x, value).astype(x.dtype())
+            select(along(&times.lt(lengths), 1, x.ndim()), x, value).astype(x.dtype())
         })
     }),
     ("SequenceReverse", |c| {

@@ -2,8 +2,9 @@
 
 use std::f64::consts::FRAC_1_SQRT_2;
 
-use super::call::{along, axis_of, product};
+use super::call::axis_of;
 use super::{Call, Single, Table};
+use crate::import::arrays::{along, product};
 use crate::prelude::*;
 use crate::{Dim, ToShape};
 
@@ -74,7 +75,7 @@ fn fully_connected(c: &mut Call) -> Result<Array> {
 
 /// Input `i`, which has an element for each entry of an axis of `x`, ready to broadcast.
 fn per_entry(c: &mut Call, i: usize, x: &Array, axis: usize) -> Result<Array> {
-    Ok(along(&c.weight(i, &x.try_dims()?[axis], x)?, axis, x))
+    Ok(along(&c.weight(i, &x.try_dims()?[axis], x)?, axis, x.ndim()))
 }
 
 fn standardise(x: &Array, axes: &[usize], eps: f64) -> Array {
@@ -126,7 +127,7 @@ fn leaky_relu(c: &mut Call) -> Result<Array> {
         _ => {
             let axis = axis_of(i64::from(x.ndim() > 1), &x)?;
             let slopes = c.weight_or(1, &x.dims()[axis], &x)?;
-            leaky(&x * if slopes.ndim() == 1 { along(&slopes, axis, &x) } else { slopes })
+            leaky(&x * if slopes.ndim() == 1 { along(&slopes, axis, x.ndim()) } else { slopes })
         }
     })
 }

@@ -1,10 +1,11 @@
 //! Output layers. Each gives a prediction, but its gradient is that of a loss, whatever gradient
 //! comes from above.
 
-use super::call::{agree, axis_of, product};
+use super::call::{agree, axis_of};
 use super::layers::axes_from;
 use super::{Call, Single, Table};
 use crate::Dim;
+use crate::import::arrays::product;
 use crate::prelude::*;
 
 pub(super) const OPS: Table<Single> = &[

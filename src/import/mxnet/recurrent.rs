@@ -1,8 +1,8 @@
 //! The fused `RNN` operator: layers of plain, LSTM or GRU cells, in one direction or both.
 
 use super::Call;
-use super::call::product;
 use crate::Dim;
+use crate::import::arrays::product;
 use crate::import::budget;
 use crate::prelude::*;
 

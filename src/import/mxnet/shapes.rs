@@ -1,9 +1,10 @@
 //! Operators that make arrays, or regroup, join and repeat their elements.
 
-use super::call::{axis_of, product};
+use super::call::axis_of;
 use super::layers::flatten;
 use super::{Call, Single, Table};
 use crate::Dim;
+use crate::import::arrays::product;
 use crate::import::error;
 use crate::prelude::*;
 

@@ -1,8 +1,9 @@
 //! Operators on images and volumes: convolution, pooling and resampling.
 
-use super::call::{along, axis_of};
+use super::call::axis_of;
 use super::layers::axes_from;
 use super::{Call, Single, Table};
+use crate::import::arrays::along;
 use crate::import::budget;
 use crate::nn::{self, Window};
 use crate::prelude::*;
@@ -94,7 +95,7 @@ fn add_bias(c: &mut Call, y: Array, lacks_by_default: bool) -> Result<Array> {
     if c.or("no_bias", lacks_by_default)? {
         return Ok(y);
     }
-    Ok(along(&c.weight(2, &y.try_dims()?[1], &y)?, 1, &y) + y)
+    Ok(along(&c.weight(2, &y.try_dims()?[1], &y)?, 1, y.ndim()) + y)
 }
 
 fn convolution(c: &mut Call, x: &Array, is_last: bool) -> Result<Array> {

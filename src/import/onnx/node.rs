@@ -6,6 +6,7 @@ use std::cell::Cell;
 use super::scope::Scope;
 use super::sizes::Value;
 use super::{GIVE_SHAPES, budget, error, proto, tensor, unsupported};
+use crate::import::arrays::is_constant;
 use crate::{Array, DType, Dim, Graph, Result};
 
 /// The most entries that are read from an input that decides a shape.
@@ -128,7 +129,7 @@ impl<'a, 'm> Node<'a, 'm> {
         if size == 0 {
             return Ok(Array::zeros(array.dims(), dtype));
         }
-        if crate::eval(&array).is_ok() {
+        if is_constant(&array) && crate::eval(&array).is_ok() {
             return Ok(array);
         }
         let varies = |_| unsupported(format!("input {i} varies in a loop or a branch"));

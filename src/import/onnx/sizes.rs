@@ -4,6 +4,7 @@
 //! are tracked as [`Dim`]s, so that a `Reshape` at the end of such a chain can keep named sizes.
 
 use super::node::Node;
+use crate::import::arrays::is_constant;
 use crate::{Array, DType, Dim, stack};
 
 /// The longest vector that is followed.
@@ -50,7 +51,7 @@ impl Value {
     pub fn entries(&self) -> Option<Vec<Dim>> {
         let array = &self.array;
         self.entries.clone().or_else(|| {
-            length(array)?;
+            length(array).filter(|_| is_constant(array))?;
             let numbers = match array.dtype() {
                 DType::I64 => array.to_vec().ok()?,
                 DType::I32 => array.to_vec::<i32>().ok()?.into_iter().map(i64::from).collect(),

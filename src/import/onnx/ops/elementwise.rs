@@ -2,6 +2,7 @@
 
 use super::Rule::{Binary, Like, Many, One, Unary};
 use super::{Node, Table, wide};
+use crate::import::arrays::is_constant;
 use crate::import::error;
 use crate::import::onnx::node::only;
 use crate::{Array, DType, Result, nn, select};
@@ -114,7 +115,8 @@ fn power(n: &Node) -> Result<Array> {
         return Ok(base.astype(dtype).pow(exponent.astype(dtype)));
     }
     // As a scalar, a constant such as the 2 of a variance turns into multiplications.
-    let constant = (exponent.ndim() == 0).then(|| exponent.item::<f32>().ok()).flatten();
+    let is_number = exponent.ndim() == 0 && is_constant(exponent);
+    let constant = is_number.then(|| exponent.item::<f32>().ok()).flatten();
     Ok(constant.map_or_else(|| base.pow(exponent), |exponent| base.pow(exponent)))
 }
 

@@ -19,6 +19,7 @@ pub use index::slice_of_vector;
 
 use super::node::Node;
 use super::sizes::Value;
+use crate::import::arrays::{along, product};
 use crate::{Array, DType, Dim, Result, arange};
 
 /// How an operator's outputs are made.
@@ -87,16 +88,7 @@ fn wide(n: &Node, i: usize) -> Result<Array> {
     Ok(if x.dtype().is_half() { x.astype(DType::F32) } else { x.clone() })
 }
 
-/// A vector as an array of `rank` axes that runs along `axis`.
-fn along(vector: &Array, axis: usize, rank: usize) -> Array {
-    (axis + 1..rank).fold(vector.clone(), |x, _| x.expand_dims(-1))
-}
-
 /// The position along `axis` of each entry of an array of `rank` axes.
 fn positions(len: &Dim, axis: usize, rank: usize) -> Array {
     along(&arange(len), axis, rank)
-}
-
-fn product(dims: &[Dim]) -> Dim {
-    dims.iter().fold(Dim::int(1), |product, dim| &product * dim)
 }
