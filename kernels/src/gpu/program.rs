@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use jounce_ir::{DType, Error, Graph, Op, Result, Role, Value, expand_convolutions};
+use jounce_ir::{DType, Error, Graph, Node, Op, Result, Role, expand_convolutions};
 use smallvec::SmallVec;
 
 use super::backend::{ALIGN, Executable, Limits, Place};
@@ -131,13 +131,24 @@ fn padded(bytes: usize) -> usize {
     bytes.max(1).next_multiple_of(ALIGN)
 }
 
-/// Emulated doubles suit a few steps within an op, but would make a whole computation crawl.
+/// Emulated doubles suit a few plain steps within an op. A whole computation in them would crawl,
+/// and so would the driver's compiler.
 fn require_dtypes(graph: &Graph, limits: &Limits, device: &str) -> Result<()> {
-    let is_lacking = |&&output: &&Value| !limits.f64 && graph.ty(output).dtype.real() == DType::F64;
-    let Some(&output) = graph.outputs().iter().find(is_lacking) else { return Ok(()) };
-    let dtype = graph.ty(output).dtype;
+    if limits.f64 {
+        return Ok(());
+    }
+    let is_heavy = |node: &&Node| {
+        !node.op.is_exact(DType::F64)
+            || matches!(node.op, Op::Matmul | Op::Linalg(_) | Op::Fourier(..))
+    };
+    let heavy = graph.nodes().iter().filter(is_heavy).flat_map(Node::results);
+    let mut values = heavy.chain(graph.outputs().iter().copied());
+    let Some(value) = values.find(|&value| graph.ty(value).dtype.real() == DType::F64) else {
+        return Ok(());
+    };
+    let dtype = graph.ty(value).dtype;
     let cause = format!("the device {device} cannot compute in {dtype}; convert with astype");
-    Err(Error::new("compile", cause).at(graph.producer(output).and_then(|node| node.origin)))
+    Err(Error::new("compile", cause).at(graph.producer(value).and_then(|node| node.origin)))
 }
 
 fn require_grids(commands: &[Command], device: &str) -> Result<()> {
@@ -323,7 +334,11 @@ mod tests {
             let cause = lower(&text, &limits).err().unwrap().cause;
             assert!(cause.contains(&format!("toy cannot compute in {dtype};")), "{cause}");
         }
-        let narrowed = "x = input f64[2]\ny = mul x x\nz = cast y dtype=f32\nreturn z";
-        assert!(lower(narrowed, &limits).is_ok());
+        for (step, runs) in
+            [("mul x x", true), ("div x x", true), ("sin x", false), ("matmul x x", false)]
+        {
+            let text = format!("x = input f64[2,2]\ny = {step}\nz = cast y dtype=f32\nreturn z");
+            assert_eq!(lower(&text, &limits).is_ok(), runs, "{step}");
+        }
     }
 }
