@@ -40,8 +40,8 @@ pub fn whole_plan(plan: &Plan, device: &str) -> Call {
     for step in &plan.steps {
         let row = describe(step, whole_bytes(step, &plan.arrays));
         all.origins.extend(row.origins);
-        all.bytes += row.bytes;
-        all.operations += row.operations;
+        all.bytes = all.bytes.saturating_add(row.bytes);
+        all.operations = all.operations.saturating_add(row.operations);
         names.push(if let Step::Routine { op, .. } = step { op.name() } else { "kernel" });
     }
     Call::new(ProfileRow { ops: tally(names), sizes: format!("on {device}"), ..all })
@@ -88,7 +88,8 @@ fn kernel(Launch { kernel, outer, bindings, origins }: &Launch) -> ProfileRow {
             _ => continue,
         };
         names.push(name);
-        operations += each * rows * if varies { kernel.row_len() } else { 1 };
+        let own = product([each, rows, if varies { kernel.row_len() } else { 1 }]);
+        operations = own.saturating_add(operations);
     }
 
     let sizes = [&outer[..], &kernel.inner].concat();
@@ -130,12 +131,12 @@ fn routine_operations(op: &Op, operands: &Operands) -> usize {
     let columns = |i: usize| operands[i].2.sizes.last().copied().unwrap_or(1);
     let multiply_add = if operands[0].1.is_complex() { 8 } else { 2 };
     match op {
-        Op::Matmul => multiply_add * elements(0) * columns(1),
+        Op::Matmul => product([multiply_add, elements(0), columns(1)]),
         Op::Conv(op) => {
             let [a, b] = [0, 1].map(|i| Shape::of(&operands[i].2.sizes));
             let result = op.result_shape(&a, &b);
             let [_, w, y] = op.by_role([a, b], result).map(|x| x.fixed().unwrap_or_default());
-            multiply_add * y.iter().chain(&w[..w.len() - 2]).product::<usize>()
+            product(y.iter().chain(&w[..w.len() - 2]).copied().chain([multiply_add]))
         }
         Op::Recurrence { .. } => multiply_add * elements(0),
         // By convention 5 N log₂ N, and half of that on real points.
@@ -150,12 +151,13 @@ fn routine_operations(op: &Op, operands: &Operands) -> usize {
         }
         Op::Scatter { mode: ScatterMode::Add, .. } => elements(2),
         Op::Entries(Entries::Product | Entries::TransposedProduct(_)) => {
-            multiply_add * elements(0) * columns(3)
+            product([multiply_add, elements(0), columns(3)])
         }
-        Op::Entries(Entries::SampledProduct) => multiply_add * elements(2) * columns(0),
+        Op::Entries(Entries::SampledProduct) => product([multiply_add, elements(2), columns(0)]),
         Op::Linalg(op) => {
             let count: usize = operands[0].2.sizes.iter().rev().skip(2).product();
-            multiply_add / 2 * count * Factoring::problem(*op, |i| &operands[i].2).operations()
+            let each = Factoring::problem(*op, |i| &operands[i].2).operations();
+            product([multiply_add / 2, count, each])
         }
         _ => 0,
     }
@@ -180,12 +182,12 @@ fn of_regions(op: &Op, origins: &mut Vec<Origin>) -> usize {
         for node in region.nodes() {
             let own = node_operations(region, node);
             origins.extend(node.origin.filter(|_| own > 0));
-            once += own + of_regions(&node.op, origins);
+            once = own.saturating_add(of_regions(&node.op, origins)).saturating_add(once);
         }
     }
     match op {
         Op::Control(control) => match &**control {
-            Control::Scan { len, .. } => once * len.fixed().unwrap_or(0),
+            Control::Scan { len, .. } => product([once, len.fixed().unwrap_or(0)]),
             Control::While { .. } | Control::Cond(_) => 0,
             Control::Checkpoint(_) | Control::Custom { .. } => once,
         },
@@ -199,11 +201,16 @@ fn node_operations(graph: &Graph, node: &Node) -> usize {
         Op::Reduce(..) => elements(node.operands[0]),
         Op::Matmul => {
             let depth = graph.ty(node.operands[0]).shape.last().and_then(|dim| dim.fixed());
-            2 * elements(node.result()) * depth.unwrap_or(0)
+            product([2, elements(node.result()), depth.unwrap_or(0)])
         }
         op if op.is_elementwise() => per_element(op) * elements(node.result()),
         _ => 0,
     }
+}
+
+/// An outline counts the work of graphs that are far too large to run.
+fn product(factors: impl IntoIterator<Item = usize>) -> usize {
+    factors.into_iter().fold(1, usize::saturating_mul)
 }
 
 fn per_element(op: &Op) -> usize {
