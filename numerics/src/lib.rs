@@ -6,3 +6,9 @@
 pub mod fourier;
 
 pub mod linalg;
+mod memory;
+pub mod product;
+mod threads;
+
+pub use memory::OutOfMemory;
+pub use threads::Threads;

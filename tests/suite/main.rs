@@ -20,6 +20,8 @@ mod linalg;
 mod nn;
 mod ops;
 mod optim;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod out_of_memory;
 mod profile;
 mod random;
 #[cfg(feature = "mpi")]

@@ -6,6 +6,7 @@ mod block;
 mod guard;
 mod heap;
 mod recycle;
+pub(crate) mod scratch;
 
 use std::fmt;
 use std::mem::ManuallyDrop;
@@ -265,7 +266,7 @@ pub fn require_room(len: usize) -> Result<()> {
 }
 
 #[cold]
-fn out_of_memory(len: usize) -> Error {
+pub(crate) fn out_of_memory(len: usize) -> Error {
     let mut cause = format!("out of memory: cannot allocate {len} bytes");
     let in_use = recycle::bytes_in_use();
     if let Some(most) = room::exceeded_limit(in_use.saturating_add(len)) {

@@ -146,6 +146,11 @@ fn give_to_pool(block: Block) {
     pool().give(block, capacity, Instant::now());
 }
 
+/// Gives the free blocks of the shared pool back to the system.
+pub(super) fn release() {
+    pool().clear();
+}
+
 fn pool() -> MutexGuard<'static, Pool<Block>> {
     LARGE.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -190,9 +195,13 @@ impl<T> Pool<T> {
     /// Calls `new` with the bytes of all blocks. If memory has run out, the free ones make way.
     fn make<U, E>(&mut self, new: impl Fn(usize) -> Result<U, E>) -> Result<U, E> {
         new(self.used_bytes + self.idle_bytes).or_else(|_| {
-            (self.idle, self.idle_bytes) = Default::default();
+            self.clear();
             new(self.used_bytes)
         })
+    }
+
+    fn clear(&mut self) {
+        (self.idle, self.idle_bytes) = Default::default();
     }
 
     pub fn give(&mut self, block: T, capacity: usize, now: Instant) {

@@ -4,7 +4,7 @@
 //! in that core's cache. But any thread takes a part that nobody has claimed, so a job never waits
 //! for a worker that is asleep, descheduled or busy with another caller's job.
 
-#![allow(unsafe_code)]
+#![allow(unsafe_code)] // Lends a job on the caller's stack to other threads.
 
 use std::any::Any;
 use std::num::NonZero;
@@ -16,6 +16,8 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 use std::{hint, ptr};
 
+use jounce_ir::{Error, Result};
+
 use crate::ranks::share_of_cores;
 
 /// How long a thread spins for work before it sleeps: longer than the serial stretches within a
@@ -24,6 +26,9 @@ const SPIN: Duration = Duration::from_micros(200);
 
 /// The most threads that `JOUNCE_THREADS` can ask for.
 const MAX_THREADS: usize = 1024;
+
+/// The least work, in CPU cycles, that repays handing a part to another thread.
+pub const CYCLES_PER_PART: usize = 8000;
 
 static POOL: LazyLock<&Pool> = LazyLock::new(|| Pool::leak(threads()));
 
@@ -45,6 +50,35 @@ pub fn threads() -> usize {
 #[inline]
 pub fn run(parts: usize, job: &(dyn Fn(usize) + Sync)) {
     if parts == 1 { job(0) } else { POOL.run(parts, job) }
+}
+
+/// Like [`run`], for parts that may fail.
+pub fn try_run(parts: usize, job: impl Fn(usize) -> Result<()> + Sync) -> Result<()> {
+    let faults = Faults::default();
+    run(parts, &|part| faults.note(part, job(part)));
+    faults.first()
+}
+
+/// The error of the first part of a job that fails, in whichever order the parts end.
+#[derive(Default)]
+pub struct Faults(Mutex<Option<(usize, Error)>>);
+
+impl Faults {
+    #[inline]
+    pub fn note(&self, part: usize, outcome: Result<()>) {
+        if let Err(error) = outcome {
+            let mut first = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            if first.as_ref().is_none_or(|&(other, _)| part < other) {
+                *first = Some((part, error));
+            }
+        }
+    }
+
+    #[inline]
+    pub fn first(self) -> Result<()> {
+        let first = self.0.into_inner().unwrap_or_else(PoisonError::into_inner);
+        first.map_or(Ok(()), |(_, error)| Err(error))
+    }
 }
 
 struct Pool {
@@ -227,8 +261,8 @@ mod tests {
         let pool = Pool::leak(3);
         let nested = || pool.run(3, &|_| assert_runs_each_part_once(pool, 4));
         thread::scope(|scope| {
-            for _ in 0..4 {
-                scope.spawn(|| (0..500).for_each(|_| nested()));
+            for _ in 0..8 {
+                scope.spawn(|| (0..250).for_each(|_| nested()));
             }
         });
     }

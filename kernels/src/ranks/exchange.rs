@@ -11,13 +11,21 @@ use jounce_ir::{
 };
 
 use super::{RANKS, Ranks, agree, take_turn};
+use crate::buffer::scratch::zeros;
+use crate::buffer::vec_with_room;
 use crate::cpu::routines::entries;
 use crate::stages::Recent;
 use crate::{Buffer, Device, Program};
 
-/// The most bytes that one rank sends another at a time. Such a part stays in cache, and its length
-/// fits MPI's 32-bit counts.
+/// The most bytes that one rank sends another at a time. Such a part stays in cache.
 const PART: usize = 256 << 10;
+/// The most bytes in the parts of all ranks, which MPI counts in 32 bits.
+const ROUND: usize = 256 << 20;
+
+/// The bytes in a whole part: a power of two.
+fn whole_part(ranks: &dyn Ranks) -> usize {
+    PART.min(ROUND / ranks.count().next_power_of_two())
+}
 
 /// The step of a program that runs a collective.
 pub struct Exchanger {
@@ -57,16 +65,30 @@ impl Exchanger {
             true => Cow::Owned(format!("{} in {} bytes", self.account, x.len())),
             false => Cow::Borrowed(&self.account),
         };
-        let turn = take_turn();
-        let index_bytes = agree::to_run(ranks, &account, x.parts().get(1).map_or(0, Buffer::len))?;
-        let result = match self.operand.storage {
-            Storage::Dense => self.dense(ranks, x.bytes()?),
-            _ => self.sum_of_rows(ranks, x.parts(), &index_bytes),
+        let agree = |number| agree::to_run(ranks, &account, number);
+
+        let result = if self.operand.storage == Storage::Dense {
+            // Coming before the agreement, a lack of room for the result is an ordinary error.
+            Buffer::zeroed(self.result_bytes(x.len()), |result| {
+                let (x, _turn) = (x.bytes()?, take_turn());
+                agree(0)?;
+                or_abort(ranks, self.dense(ranks, x, result));
+                Ok(())
+            })?
+        } else {
+            let _turn = take_turn();
+            let index_bytes = agree(x.parts()[1].len())?;
+            or_abort(ranks, self.sum_of_rows(ranks, x.parts(), &index_bytes))
         };
-        // The others are in the middle of it, where no error can reach them.
-        let result = result.unwrap_or_else(|error| ranks.abort(&error.to_string()));
-        drop(turn);
         result.to(self.device)
+    }
+
+    fn result_bytes(&self, operand: usize) -> usize {
+        match self.op.exchange {
+            Exchange::Gather => operand * self.op.ranks,
+            Exchange::Scatter => operand / self.op.ranks,
+            _ => operand,
+        }
     }
 
     fn ranks(&self) -> Result<&'static dyn Ranks> {
@@ -80,55 +102,56 @@ impl Exchanger {
         })
     }
 
-    fn dense(&self, ranks: &dyn Ranks, x: &[u8]) -> Result<Buffer> {
+    fn dense(&self, ranks: &dyn Ranks, x: &[u8], result: &mut [u8]) -> Result<()> {
         let Collective { exchange, root, .. } = self.op;
         match exchange {
-            Exchange::Sum | Exchange::Max | Exchange::Min => self.all_reduce(ranks, x),
-            Exchange::ToRoot if ranks.rank() == root => self.all_reduce(ranks, x),
-            Exchange::ToRoot => self.all_reduce(ranks, x).and(Buffer::zeroed(x.len(), |_| Ok(()))),
-            Exchange::Gather => all_gather(ranks, x),
-            Exchange::Scatter => self.reduce_scatter(ranks, x),
-            Exchange::FromRoot => Buffer::zeroed(x.len(), |result| {
+            Exchange::Sum | Exchange::Max | Exchange::Min => self.all_reduce(ranks, x, result)?,
+            Exchange::ToRoot => {
+                self.all_reduce(ranks, x, result)?;
+                if ranks.rank() != root {
+                    result.fill(0);
+                }
+            }
+            Exchange::Gather => all_gather(ranks, x, result)?,
+            Exchange::Scatter => self.reduce_scatter(ranks, x, result)?,
+            Exchange::FromRoot => {
                 if ranks.rank() == root {
                     result.copy_from_slice(x);
                 }
-                result.chunks_mut(PART).for_each(|piece| ranks.broadcast(root, piece));
-                Ok(())
-            }),
+                result.chunks_mut(whole_part(ranks)).for_each(|piece| ranks.broadcast(root, piece));
+            }
         }
+        Ok(())
     }
 
-    fn all_reduce(&self, ranks: &dyn Ranks, x: &[u8]) -> Result<Buffer> {
+    fn all_reduce(&self, ranks: &dyn Ranks, x: &[u8], result: &mut [u8]) -> Result<()> {
         let count = ranks.count();
-        Buffer::zeroed(x.len(), |result| {
-            for (piece, result) in x.chunks(count * PART).zip(result.chunks_mut(count * PART)) {
-                let padded = count * self.part_for(piece.len().div_ceil(count));
-                if padded == piece.len() {
-                    ranks.all_gather(self.reduce_part(ranks, piece)?.bytes()?, result);
-                } else {
-                    let mut room = vec![0; padded];
-                    room[..piece.len()].copy_from_slice(piece);
-                    ranks.all_gather(self.reduce_part(ranks, &room)?.bytes()?, &mut room);
-                    result.copy_from_slice(&room[..piece.len()]);
-                }
+        let round = count * whole_part(ranks);
+        for (piece, result) in x.chunks(round).zip(result.chunks_mut(round)) {
+            let padded = count * self.part_for(piece.len().div_ceil(count));
+            if padded == piece.len() {
+                ranks.all_gather(self.reduce_part(ranks, piece)?.bytes()?, result);
+            } else {
+                let mut room = zeros(padded)?;
+                room[..piece.len()].copy_from_slice(piece);
+                ranks.all_gather(self.reduce_part(ranks, &room)?.bytes()?, &mut room);
+                result.copy_from_slice(&room[..piece.len()]);
             }
-            Ok(())
-        })
+        }
+        Ok(())
     }
 
-    fn reduce_scatter(&self, ranks: &dyn Ranks, x: &[u8]) -> Result<Buffer> {
-        let len = x.len() / ranks.count();
-        Buffer::zeroed(len, |result| {
-            for (start, result) in (0..).step_by(PART).zip(result.chunks_mut(PART)) {
-                let (used, part) = (result.len(), self.part_for(result.len()));
-                let mut parts = vec![0; ranks.count() * part];
-                for (to, from) in parts.chunks_mut(part).zip(x.chunks(len)) {
-                    to[..used].copy_from_slice(&from[start..][..used]);
-                }
-                result.copy_from_slice(&self.reduce_part(ranks, &parts)?.bytes()?[..used]);
+    fn reduce_scatter(&self, ranks: &dyn Ranks, x: &[u8], result: &mut [u8]) -> Result<()> {
+        let (len, whole) = (result.len(), whole_part(ranks));
+        for (start, result) in (0..).step_by(whole).zip(result.chunks_mut(whole)) {
+            let (used, part) = (result.len(), self.part_for(result.len()));
+            let mut parts = zeros(ranks.count() * part)?;
+            for (to, from) in parts.chunks_mut(part).zip(x.chunks(len)) {
+                to[..used].copy_from_slice(&from[start..][..used]);
             }
-            Ok(())
-        })
+            result.copy_from_slice(&self.reduce_part(ranks, &parts)?.bytes()?[..used]);
+        }
+        Ok(())
     }
 
     /// The bytes of a part that holds so many. Having few sizes keeps the reducers few.
@@ -167,9 +190,11 @@ impl Exchanger {
         let (values, indices) = (x[0].bytes()?, x[1].bytes()?);
 
         let longest = lens.iter().copied().max().unwrap_or(0);
-        let mut padded = indices.to_vec();
-        padded.resize(longest, 0);
-        let (lists, mut keys) = (all_gather(ranks, &padded)?, Vec::new());
+        let mut padded = zeros(longest)?;
+        padded[..indices.len()].copy_from_slice(indices);
+        let lists = Buffer::zeroed(lens.len() * longest, |all| all_gather(ranks, &padded, all))?;
+        let count = lens.iter().sum::<usize>() / size_of::<i64>();
+        let mut keys = vec_with_room(count)?;
         for (rank, &len) in lens.iter().enumerate() {
             keys.extend_from_slice(cast_slice(&lists.bytes()?[rank * longest..][..len]));
         }
@@ -183,20 +208,26 @@ impl Exchanger {
             }
             Ok(())
         })?;
-        Buffer::from_parts(vec![self.all_reduce(ranks, spread.bytes()?)?, union])
+        let sums =
+            Buffer::zeroed(spread.len(), |sums| self.all_reduce(ranks, spread.bytes()?, sums))?;
+        Buffer::from_parts(vec![sums, union])
     }
 }
 
-fn all_gather(ranks: &dyn Ranks, x: &[u8]) -> Result<Buffer> {
-    Buffer::zeroed(ranks.count() * x.len(), |result| {
-        let mut parts = Vec::new();
-        for (start, part) in (0..).step_by(PART).zip(x.chunks(PART)) {
-            parts.resize(ranks.count() * part.len(), 0);
-            ranks.all_gather(part, &mut parts);
-            for (to, from) in result.chunks_mut(x.len()).zip(parts.chunks(part.len())) {
-                to[start..][..part.len()].copy_from_slice(from);
-            }
+fn all_gather(ranks: &dyn Ranks, x: &[u8], result: &mut [u8]) -> Result<()> {
+    let whole = whole_part(ranks);
+    let mut room = zeros(ranks.count() * x.len().min(whole))?;
+    for (start, part) in (0..).step_by(whole).zip(x.chunks(whole)) {
+        let parts = &mut room[..ranks.count() * part.len()];
+        ranks.all_gather(part, parts);
+        for (to, from) in result.chunks_mut(x.len()).zip(parts.chunks(part.len())) {
+            to[start..][..part.len()].copy_from_slice(from);
         }
-        Ok(())
-    })
+    }
+    Ok(())
+}
+
+/// The other ranks are in the middle of the collective, where no error can reach them.
+fn or_abort<T>(ranks: &dyn Ranks, outcome: Result<T>) -> T {
+    outcome.unwrap_or_else(|error| ranks.abort(&error.to_string()))
 }

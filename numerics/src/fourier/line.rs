@@ -9,6 +9,7 @@ use rustfft::{Fft, FftDirection, FftPlanner};
 
 use super::pairs::Pairs;
 use super::{Kind, Real, Threads};
+use crate::memory::{self, OutOfMemory};
 
 /// The fewest real points for which [`Pairs`] is faster than realfft.
 const MIN_PAIRED: usize = 64;
@@ -28,18 +29,21 @@ enum Method<T> {
 }
 
 impl<T: Real> Line<T> {
-    pub fn new(kind: Kind, len: usize) -> Self {
+    pub fn new(kind: Kind, len: usize) -> Result<Self, OutOfMemory> {
+        let is_real = matches!(kind, Kind::FromReal | Kind::ToReal);
+        let is_paired = is_real && len >= MIN_PAIRED && len.is_multiple_of(2);
+        let pairs = is_paired.then(|| Pairs::new(kind, len)).transpose()?;
+        let points = if is_paired { len / 2 } else { len };
+        memory::check::<Complex<T>>(planning_room(points))?;
         let sign = if kind.is_forward() { FftDirection::Forward } else { FftDirection::Inverse };
-        let complex = |len| FftPlanner::new().plan_fft(len, sign);
-        let method = match kind {
-            Kind::Forward | Kind::Backward => Method::Complex(complex(len)),
-            _ if len >= MIN_PAIRED && len.is_multiple_of(2) => {
-                Method::Paired(complex(len / 2), Pairs::new(kind, len))
-            }
-            Kind::FromReal => Method::FromReal(RealFftPlanner::new().plan_fft_forward(len)),
-            Kind::ToReal => Method::ToReal(RealFftPlanner::new().plan_fft_inverse(len)),
+        let complex = || FftPlanner::new().plan_fft(points, sign);
+        let method = match (kind, pairs) {
+            (_, Some(pairs)) => Method::Paired(complex(), pairs),
+            (Kind::Forward | Kind::Backward, _) => Method::Complex(complex()),
+            (Kind::FromReal, _) => Method::FromReal(RealFftPlanner::new().plan_fft_forward(len)),
+            (Kind::ToReal, _) => Method::ToReal(RealFftPlanner::new().plan_fft_inverse(len)),
         };
-        Self { kind, len, method }
+        Ok(Self { kind, len, method })
     }
 
     /// The elements in a line of the input, and in one of the output.
@@ -105,6 +109,18 @@ impl<T: Real> Line<T> {
         }
         Ok(())
     }
+}
+
+/// The most complex numbers that rustfft holds while it plans. What has no small factor may become
+/// a convolution, with five arrays of up to three times its length.
+fn planning_room(points: usize) -> usize {
+    let mut rough = points;
+    for factor in [2, 3, 5, 7, 11] {
+        while rough > 1 && rough.is_multiple_of(factor) {
+            rough /= factor;
+        }
+    }
+    2 * points + 15 * rough
 }
 
 fn complex<T: Real>(fft: &dyn Fft<T>, input: &[T], output: &mut [T], scratch: &mut [T]) {

@@ -11,6 +11,7 @@ use super::line::Line;
 use super::pairs::Pairs;
 use super::tiles::{self, WIDTH};
 use super::{Kind, Real, Threads, Transform, by_blocks, root, scratch, vectorised};
+use crate::memory::{self, OutOfMemory};
 
 /// The fewest complex points that gain from being cut.
 const MIN_POINTS: usize = 1 << 16;
@@ -35,39 +36,46 @@ pub(super) struct Long<T> {
 
 impl<T: Real> Long<T> {
     /// The plan, if the length is great enough and has two large factors.
-    pub fn new(kind: Kind, len: usize) -> Option<Self> {
+    pub fn new(kind: Kind, len: usize) -> Result<Option<Self>, OutOfMemory> {
         let is_real = matches!(kind, Kind::FromReal | Kind::ToReal);
         let points = if is_real { len / 2 } else { len };
         if points < MIN_POINTS || is_real && len % 2 == 1 {
-            return None;
+            return Ok(None);
         }
-        let rows = (MIN_SIDE..=points.isqrt()).rfind(|&rows| points.is_multiple_of(rows))?;
+        let rows = (MIN_SIDE..=points.isqrt()).rfind(|&rows| points.is_multiple_of(rows));
+        let Some(rows) = rows else { return Ok(None) };
         let columns = points / rows;
         let direction = if kind.is_forward() { Kind::Forward } else { Kind::Backward };
         let table = |count: usize, step: usize| {
-            let steps = (0..count).flat_map(|j| (0..rows).map(move |k| j * step * k));
-            steps.map(|steps| root(kind, steps, points)).collect()
+            memory::collect(
+                (0..count * rows).map(|i| root(kind, i / rows * step * (i % rows), points)),
+            )
         };
-        Some(Self {
+        Ok(Some(Self {
             kind,
             rows,
             columns,
-            first: Line::new(direction, rows),
-            second: Line::new(direction, columns),
-            coarse: table(columns.div_ceil(WIDTH), WIDTH),
-            fine: table(WIDTH, 1),
-            pairs: is_real.then(|| Pairs::new(kind, len)),
-        })
+            first: Line::new(direction, rows)?,
+            second: Line::new(direction, columns)?,
+            coarse: table(columns.div_ceil(WIDTH), WIDTH)?,
+            fine: table(WIDTH, 1)?,
+            pairs: is_real.then(|| Pairs::new(kind, len)).transpose()?,
+        }))
     }
 
-    fn complex(&self, input: &[Complex<T>], output: &mut [Complex<T>], threads: Threads) {
+    fn complex(
+        &self,
+        input: &[Complex<T>],
+        output: &mut [Complex<T>],
+        threads: Threads,
+    ) -> Result<(), OutOfMemory> {
         let Self { rows, columns, .. } = *self;
         let mut rest = &mut *output;
         let shares = threads.shares(columns.div_ceil(WIDTH)).map(|tiles| {
             let len = rest.len().min(tiles.len() * WIDTH * rows);
             (tiles.start, rest.split_off_mut(..len).expect("it is no longer"))
         });
-        threads.each(shares, |(first, output)| {
+        threads.try_each(shares, |(first, output)| {
             scratch::with([2 * WIDTH * rows, self.first.scratch_len()], |[lines, scratch]| {
                 for (tile, output) in (first..).zip(output.chunks_mut(WIDTH * rows)) {
                     let lines = &mut lines[..2 * output.len()];
@@ -79,9 +87,9 @@ impl<T: Real> Long<T> {
                         || self.twiddle(tile, output),
                     );
                 }
-            });
-        });
-        tiles::transform(&self.second, None::<&[Complex<T>]>, output, rows, threads);
+            })
+        })?;
+        tiles::transform(&self.second, None::<&[Complex<T>]>, output, rows, threads)
     }
 
     #[inline(always)]
@@ -95,31 +103,36 @@ impl<T: Real> Long<T> {
         }
     }
 
-    fn line(&self, input: &[Complex<T>], output: &mut [Complex<T>], threads: Threads) {
+    fn line(
+        &self,
+        input: &[Complex<T>],
+        output: &mut [Complex<T>],
+        threads: Threads,
+    ) -> Result<(), OutOfMemory> {
         match &self.pairs {
             None => self.complex(input, output, threads),
             Some(pairs) if self.kind == Kind::FromReal => {
-                self.complex(input, &mut output[..input.len()], threads);
+                self.complex(input, &mut output[..input.len()], threads)?;
                 pairs.split(output, threads);
+                Ok(())
             }
             Some(pairs) => scratch::with([output.len()], |[terms]| {
                 pairs.join(input, terms, threads);
-                self.complex(terms, output, threads);
-            }),
+                self.complex(terms, output, threads)
+            })?,
         }
     }
 }
 
 impl<T: Real> Transform for Long<T> {
-    fn run(&self, input: &[u8], output: &mut [u8], threads: Threads) {
+    fn run(&self, input: &[u8], output: &mut [u8], threads: Threads) -> Result<(), OutOfMemory> {
         let points = self.rows * self.columns;
         let from = points + usize::from(self.kind == Kind::ToReal);
         let to = points + usize::from(self.kind == Kind::FromReal);
         let lines = |input: &[Complex<T>], output: &mut [Complex<T>], threads| {
-            for (x, y) in input.chunks_exact(from).zip(output.chunks_exact_mut(to)) {
-                self.line(x, y, threads);
-            }
+            let mut lines = input.chunks_exact(from).zip(output.chunks_exact_mut(to));
+            lines.try_for_each(|(x, y)| self.line(x, y, threads))
         };
-        by_blocks((cast_slice(input), from), (cast_slice_mut(output), to), threads, lines);
+        by_blocks((cast_slice(input), from), (cast_slice_mut(output), to), threads, lines)
     }
 }

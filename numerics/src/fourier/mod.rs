@@ -14,13 +14,14 @@ mod tiles;
 use std::collections::BTreeMap;
 use std::f64::consts::TAU;
 use std::fmt;
-use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use num_complex::Complex;
 use rustfft::FftNum;
 
+use crate::Threads;
+use crate::memory::OutOfMemory;
 use line::Line;
 use long::Long;
 
@@ -56,53 +57,6 @@ pub struct Problem {
     pub inner: usize,
 }
 
-/// A job that takes the number of one of its parts.
-pub type Job<'a> = &'a (dyn Fn(usize) + Sync);
-
-/// The caller's threads.
-#[derive(Clone, Copy)]
-pub struct Threads {
-    /// How many parts to cut the work into, at most. The result does not depend on it.
-    pub parts: usize,
-    /// Runs each of so many parts of a job once, and waits for them.
-    pub run: fn(usize, Job),
-}
-
-impl Threads {
-    /// The calling thread alone.
-    const ONE: Self = Self { parts: 1, run: |parts, job| (0..parts).for_each(job) };
-
-    /// The ranges that cut `0..units` into at most [`Self::parts`] even shares.
-    fn shares(self, units: usize) -> impl ExactSizeIterator<Item = Range<usize>> {
-        let parts = self.parts.min(units);
-        (0..parts).map(move |part| units * part / parts..units * (part + 1) / parts)
-    }
-
-    /// Does a job for each item, in parallel.
-    fn each<I: Send>(self, items: impl ExactSizeIterator<Item = I>, job: impl Fn(I) + Sync) {
-        if items.len() <= 1 {
-            return items.for_each(job);
-        }
-        let items: Vec<_> = items.map(|item| Mutex::new(Some(item))).collect();
-        let take = |part: usize| items[part].lock().ok()?.take();
-        (self.run)(items.len(), &|part| job(take(part).expect("each part runs once")));
-    }
-
-    /// Does a job for shares of the rows of `output`, each with the numbers of its rows.
-    fn by_rows<T: Send>(
-        self,
-        mut output: &mut [T],
-        row: usize,
-        job: impl Fn(Range<usize>, &mut [T]) + Sync,
-    ) {
-        let shares = self.shares(output.len() / row).map(|rows| {
-            let share = output.split_off_mut(..rows.len() * row);
-            (rows, share.expect("the shares add up"))
-        });
-        self.each(shares, |(rows, share)| job(rows, share));
-    }
-}
-
 /// The tables for one [`Problem`].
 #[derive(Clone)]
 pub struct Plan(Arc<dyn Transform>);
@@ -110,26 +64,32 @@ pub struct Plan(Arc<dyn Transform>);
 impl Plan {
     /// Plans a problem, or shares a plan for it that is still in use. A plan is freed with its last
     /// user, so the cache of them is as bounded as the programs that hold them.
-    pub fn new(problem: Problem) -> Self {
+    pub fn new(problem: Problem) -> Result<Self, OutOfMemory> {
         static LIVE: Mutex<BTreeMap<Problem, Weak<dyn Transform>>> = Mutex::new(BTreeMap::new());
         let live = || LIVE.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(shared) = live().get(&problem).and_then(Weak::upgrade) {
-            return Self(shared);
+            return Ok(Self(shared));
         }
         let plan =
-            if problem.is_double { planned::<f64>(problem) } else { planned::<f32>(problem) };
+            if problem.is_double { planned::<f64>(problem)? } else { planned::<f32>(problem)? };
         let mut live = live();
         live.retain(|_, plan| plan.strong_count() > 0);
         live.insert(problem, Arc::downgrade(&plan));
-        Self(plan)
+        Ok(Self(plan))
     }
 
-    /// Fills `output` with the transforms of `input`, and reads nothing that `output` held.
+    /// Fills `output` with the transforms of `input`, and reads nothing that `output` held. The
+    /// result does not depend on the number of threads.
     ///
     /// # Panics
     /// If the two are not aligned arrays of the planned shapes.
-    pub fn run(&self, input: &[u8], output: &mut [u8], threads: Threads) {
-        self.0.run(input, output, threads);
+    pub fn run(
+        &self,
+        input: &[u8],
+        output: &mut [u8],
+        threads: Threads,
+    ) -> Result<(), OutOfMemory> {
+        self.0.run(input, output, threads)
     }
 }
 
@@ -164,17 +124,19 @@ fn vectorised(job: impl FnOnce()) {
 }
 
 trait Transform: Send + Sync {
-    fn run(&self, input: &[u8], output: &mut [u8], threads: Threads);
+    fn run(&self, input: &[u8], output: &mut [u8], threads: Threads) -> Result<(), OutOfMemory>;
 }
 
-fn planned<T: Real>(Problem { kind, len, inner, .. }: Problem) -> Arc<dyn Transform> {
+fn planned<T: Real>(
+    Problem { kind, len, inner, .. }: Problem,
+) -> Result<Arc<dyn Transform>, OutOfMemory> {
     if inner > 1 {
-        return Arc::new(Columns { line: Line::<T>::new(kind, len), inner });
+        return Ok(Arc::new(Columns { line: Line::<T>::new(kind, len)?, inner }));
     }
-    match Long::<T>::new(kind, len) {
+    Ok(match Long::<T>::new(kind, len)? {
         Some(long) => Arc::new(long),
-        None => Arc::new(Line::<T>::new(kind, len)),
-    }
+        None => Arc::new(Line::<T>::new(kind, len)?),
+    })
 }
 
 /// Shares out `input` and `output` in blocks of these sizes. If that would leave threads idle, the
@@ -183,25 +145,23 @@ fn by_blocks<I: Sync, O: Send>(
     (input, from): (&[I], usize),
     (output, to): (&mut [O], usize),
     threads: Threads,
-    job: impl Fn(&[I], &mut [O], Threads) + Sync,
-) {
-    let even = output.len() / to / threads.parts * threads.parts;
+    job: impl Fn(&[I], &mut [O], Threads) -> Result<(), OutOfMemory> + Sync,
+) -> Result<(), OutOfMemory> {
+    let even = output.len() / to / threads.count * threads.count;
     let (shared, rest) = output.split_at_mut(even * to);
     threads.by_rows(shared, to, |blocks, output| {
-        job(&input[blocks.start * from..blocks.end * from], output, Threads::ONE);
-    });
-    if !rest.is_empty() {
-        job(&input[even * from..], rest, threads);
-    }
+        job(&input[blocks.start * from..blocks.end * from], output, Threads::ONE)
+    })?;
+    if rest.is_empty() { Ok(()) } else { job(&input[even * from..], rest, threads) }
 }
 
 impl<T: Real> Transform for Line<T> {
-    fn run(&self, input: &[u8], output: &mut [u8], threads: Threads) {
+    fn run(&self, input: &[u8], output: &mut [u8], threads: Threads) -> Result<(), OutOfMemory> {
         let (input, [from, to]) = (cast_slice::<_, T>(input), self.numbers());
         threads.by_rows(cast_slice_mut(output), to, |rows, output| {
             let input = &input[rows.start * from..rows.end * from];
-            scratch::with([self.scratch_len()], |[scratch]| self.apply(input, output, scratch));
-        });
+            scratch::with([self.scratch_len()], |[scratch]| self.apply(input, output, scratch))
+        })
     }
 }
 
@@ -213,17 +173,22 @@ struct Columns<T> {
 
 impl<T: Real> Columns<T> {
     /// `I` and `O` are the elements of the input and the output.
-    fn run_as<I: Pod + Sync, O: Pod + Send>(&self, input: &[u8], output: &mut [u8], all: Threads) {
+    fn run_as<I: Pod + Sync, O: Pod + Send>(
+        &self,
+        input: &[u8],
+        output: &mut [u8],
+        all: Threads,
+    ) -> Result<(), OutOfMemory> {
         let [from, to] = self.line.elements().map(|len| len * self.inner);
         let blocks = |input: &[I], output: &mut [O], threads| {
-            tiles::transform(&self.line, Some(input), output, self.inner, threads);
+            tiles::transform(&self.line, Some(input), output, self.inner, threads)
         };
-        by_blocks((cast_slice(input), from), (cast_slice_mut(output), to), all, blocks);
+        by_blocks((cast_slice(input), from), (cast_slice_mut(output), to), all, blocks)
     }
 }
 
 impl<T: Real> Transform for Columns<T> {
-    fn run(&self, input: &[u8], output: &mut [u8], threads: Threads) {
+    fn run(&self, input: &[u8], output: &mut [u8], threads: Threads) -> Result<(), OutOfMemory> {
         match self.line.kind {
             Kind::Forward | Kind::Backward => {
                 self.run_as::<Complex<T>, Complex<T>>(input, output, threads)

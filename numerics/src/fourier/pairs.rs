@@ -6,6 +6,7 @@
 use num_complex::Complex;
 
 use super::{Kind, Real, Threads, root, vectorised};
+use crate::memory::{self, OutOfMemory};
 
 pub(super) struct Pairs<T> {
     /// Those of [`crossed`], up to the middle term.
@@ -15,10 +16,10 @@ pub(super) struct Pairs<T> {
 
 impl<T: Real> Pairs<T> {
     /// For a real transform of `len` points.
-    pub fn new(kind: Kind, len: usize) -> Self {
+    pub fn new(kind: Kind, len: usize) -> Result<Self, OutOfMemory> {
         // A further quarter turn saves a product with `i`.
-        let factors = (0..=len / 4).map(|k| root(kind, 4 * k + len, 4 * len)).collect();
-        Self { factors, scale: T::of(if kind == Kind::FromReal { 0.5 } else { 1.0 }) }
+        let factors = memory::collect((0..len / 4 + 1).map(|k| root(kind, 4 * k + len, 4 * len)))?;
+        Ok(Self { factors, scale: T::of(if kind == Kind::FromReal { 0.5 } else { 1.0 }) })
     }
 
     /// Turns the transform of the pairs, and one spare term after it, into that of the points.

@@ -6,8 +6,8 @@ use super::*;
 
 const KINDS: [Kind; 4] = [Kind::Forward, Kind::Backward, Kind::FromReal, Kind::ToReal];
 
-fn backwards(parts: usize) -> Threads {
-    Threads { parts, run: |parts, job| (0..parts).rev().for_each(job) }
+fn backwards(count: usize) -> Threads {
+    Threads { count, run: |parts, job| (0..parts).rev().for_each(job) }
 }
 
 /// Term `k` of a transform, by its definition.
@@ -23,14 +23,14 @@ fn term(kind: Kind, len: usize, x: impl Fn(usize) -> Complex64, k: usize) -> Com
 
 /// Checks terms at both ends and all over, and that the number of threads changes no bit.
 fn check(kind: Kind, outer: usize, len: usize, inner: usize) {
-    let line = Line::<f64>::new(kind, len);
+    let line = Line::<f64>::new(kind, len).unwrap();
     let ([from, to], [read, written]) = (line.elements(), line.numbers());
     let noise = |i: usize| ((i * i % 1009 * 31 + i) % 127) as f64 / 64.0 - 1.0;
     let input: Vec<f64> = (0..outer * read * inner).map(noise).collect();
-    let plan = Plan::new(Problem { kind, is_double: true, len, inner });
+    let plan = Plan::new(Problem { kind, is_double: true, len, inner }).unwrap();
     let [output, shared] = [1, 3].map(|parts| {
         let mut output = vec![f64::NAN; outer * written * inner];
-        plan.run(cast_slice(&input), cast_slice_mut(&mut output), backwards(parts));
+        plan.run(cast_slice(&input), cast_slice_mut(&mut output), backwards(parts)).unwrap();
         output
     });
     assert!(output == shared, "{kind:?} [{outer},{len},{inner}]");
@@ -69,7 +69,7 @@ fn rows_and_columns_match_the_definition() {
 fn long_lines_match_the_definition() {
     for (outer, len) in [(1, 1 << 17), (4, 2 * 255 * 263)] {
         for kind in KINDS {
-            assert!(Long::<f64>::new(kind, len).is_some());
+            assert!(Long::<f64>::new(kind, len).unwrap().is_some());
             check(kind, outer, len, 1);
         }
     }
@@ -78,7 +78,7 @@ fn long_lines_match_the_definition() {
 #[test]
 fn a_plan_is_shared_while_it_lives_and_no_longer() {
     let problem = Problem { kind: Kind::Forward, is_double: false, len: 12, inner: 1 };
-    let plans = [Plan::new(problem), Plan::new(problem)];
+    let plans = [Plan::new(problem), Plan::new(problem)].map(Result::unwrap);
     assert!(Arc::ptr_eq(&plans[0].0, &plans[1].0));
     let weak = Arc::downgrade(&plans[0].0);
     drop(plans);

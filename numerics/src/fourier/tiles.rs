@@ -7,6 +7,7 @@ use bytemuck::{Pod, cast_slice_mut};
 
 use super::line::Line;
 use super::{Real, Threads, scratch, vectorised};
+use crate::memory::{self, OutOfMemory};
 
 /// The side of the squares that are transposed in registers.
 const SIDE: usize = 4;
@@ -24,10 +25,10 @@ pub(super) fn transform<T: Real, I: Pod + Sync, O: Pod + Send>(
     output: &mut [O],
     inner: usize,
     threads: Threads,
-) {
+) -> Result<(), OutOfMemory> {
     let ([from, to], [read, written]) = (line.elements(), line.numbers());
     let width = (TILE_BYTES / (from * size_of::<I>()) / WIDTH).max(1) * WIDTH;
-    let width = width.min(inner.div_ceil(threads.parts));
+    let width = width.min(inner.div_ceil(threads.count));
     let band =
         |block: usize, columns: Range<usize>, rows: &mut [&mut [O]], arrays: &mut Arrays<T>| {
             let [lines, results, scratch] = arrays;
@@ -51,8 +52,8 @@ pub(super) fn transform<T: Real, I: Pod + Sync, O: Pod + Send>(
         };
     let lens = [width * read, width * written, line.scratch_len()];
     let blocks = output.chunks_exact_mut(to * inner).enumerate();
-    if threads.parts == 1 {
-        let mut rows = Vec::with_capacity(to);
+    if threads.count == 1 {
+        let mut rows = memory::with_capacity(to)?;
         return scratch::with(lens, |mut arrays| {
             for (block, output) in blocks {
                 rows.clear();
@@ -62,29 +63,37 @@ pub(super) fn transform<T: Real, I: Pod + Sync, O: Pod + Send>(
         });
     }
     for (block, output) in blocks {
-        threads.each(bands(output, inner, width, threads), |(columns, mut rows)| {
-            scratch::with(lens, |mut arrays| band(block, columns, &mut rows, &mut arrays));
-        });
+        threads.try_each(
+            bands(output, inner, width, threads)?.into_iter(),
+            |(columns, mut rows)| {
+                scratch::with(lens, |mut arrays| band(block, columns, &mut rows, &mut arrays))
+            },
+        )?;
     }
+    Ok(())
 }
 
 /// Room for the lines of a tile, for their transforms, and for the transform's own use.
 type Arrays<'a, T> = [&'a mut [T]; 3];
 
-/// Cuts a matrix into a band of whole tiles for each thread: its columns, and its part of each row.
+/// Some columns of a matrix, and their part of each row.
+type Band<'a, T> = (Range<usize>, Vec<&'a mut [T]>);
+
+/// Cuts a matrix into a band of whole tiles for each thread.
 fn bands<T>(
     matrix: &mut [T],
     inner: usize,
     width: usize,
     threads: Threads,
-) -> impl ExactSizeIterator<Item = (Range<usize>, Vec<&mut [T]>)> {
-    let mut rows: Vec<_> = matrix.chunks_exact_mut(inner).collect();
-    threads.shares(inner.div_ceil(width)).map(move |tiles| {
+) -> Result<Vec<Band<'_, T>>, OutOfMemory> {
+    let mut rows = memory::collect(matrix.chunks_exact_mut(inner))?;
+    let band = |tiles: Range<usize>| {
         let columns = tiles.start * width..inner.min(tiles.end * width);
         let parts = rows.iter_mut().map(|row| row.split_off_mut(..columns.len()));
-        let parts = parts.map(|part| part.expect("the bands add up")).collect();
-        (columns, parts)
-    })
+        let parts = memory::collect(parts.map(|part| part.expect("the bands add up")))?;
+        Ok((columns, parts))
+    };
+    threads.shares(inner.div_ceil(width)).map(band).collect()
 }
 
 /// Copies the columns of `len` rows into consecutive lines.

@@ -12,6 +12,9 @@ use bytemuck::Pod;
 use faer::traits::{ComplexField, RealField};
 use num_complex::Complex;
 
+use crate::Threads;
+use crate::memory::OutOfMemory;
+
 /// What to compute of each matrix. Operands and results are those of the IR's op of that name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Task {
@@ -139,26 +142,28 @@ pub struct Batch<'a, T> {
     pub threads: Threads,
 }
 
-/// The caller's thread pool.
-#[derive(Clone, Copy)]
-pub struct Threads {
-    /// How many to use.
-    pub count: usize,
-    /// Calls a job once for each of so many parts, in parallel.
-    pub run: fn(usize, &(dyn Fn(usize) + Sync)),
+/// Why a stack has no result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Failed {
+    /// The position of the first matrix that is singular or indefinite, or that does not converge.
+    Matrix(usize),
+    /// There is no room to work in.
+    Memory(OutOfMemory),
 }
 
-/// The position of the first matrix that is singular or indefinite, or that does not converge.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Failed(pub usize);
+impl From<OutOfMemory> for Failed {
+    fn from(error: OutOfMemory) -> Self {
+        Self::Memory(error)
+    }
+}
 
 /// A number that matrices can be made of.
-pub trait Factor: Pod + Send + Sync {
+pub trait Element: Pod + Send + Sync {
     /// Fills in the results. A matrix that holds a NaN or an infinity gives NaN.
     fn compute(batch: Batch<Self>) -> Result<(), Failed>;
 }
 
-/// What the algorithms need of a [`Factor`].
+/// What the algorithms need of an [`Element`].
 trait Number: Pod + ComplexField<Real = Self::Part> + small::InLanes {
     type Part: Pod + RealField + Number<Part = Self::Part>;
 
@@ -187,7 +192,7 @@ macro_rules! numbers {
             }
         }
 
-        impl Factor for $number {
+        impl Element for $number {
             #[inline(never)]
             fn compute(batch: Batch<Self>) -> Result<(), Failed> {
                 if small::suits(&batch.problem) { small::compute(batch) } else { large::compute(batch) }

@@ -4,12 +4,12 @@
 
 use std::fmt;
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use jounce_ir::{DType, Error, Op, Origin, Result};
+use jounce_ir::{DType, Op, Origin, Result};
 use smallvec::SmallVec;
 
 use super::size::Size;
@@ -134,16 +134,7 @@ struct Call<'a> {
 impl Call<'_> {
     fn run(&self) -> Result<()> {
         let Blocks { size, set_bytes, .. } = *self.blocks;
-        let faults = Mutex::new(Vec::<(usize, Error)>::new());
-        pool::run(size.parts, &|part| {
-            if let Err(fault) = self.part(part) {
-                faults.lock().expect("no holder panics").push((part, fault));
-            }
-        });
-        let faults = faults.into_inner().expect("no holder panics");
-        if let Some((_, first)) = faults.into_iter().min_by_key(|&(part, _)| part) {
-            return Err(first);
-        }
+        pool::try_run(size.parts, |part| self.part(part))?;
         let adders = (size.parts * set_bytes / SUM_BYTES_PER_PART).clamp(1, size.parts);
         pool::run(adders, &|adder| self.total(adder, adders));
         Ok(())

@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-/// The least work, in cycles, that repays handing a part to another thread.
-const CYCLES_PER_PART: usize = 8000;
+use crate::cpu::pool::{self, CYCLES_PER_PART};
+
 /// The least work for one step in one block, beside which calling it costs little.
 const CYCLES_PER_CALL: usize = 1000;
 /// Blocks are a multiple of the first of these that fits: whole tiles of every product's kernel,
@@ -50,7 +50,7 @@ pub struct Machine {
 impl Machine {
     pub fn here() -> Self {
         static CACHE: LazyLock<usize> = LazyLock::new(|| second_level_cache().unwrap_or(512 << 10));
-        Self { threads: crate::cpu::pool::threads(), cache: MAX_CACHE.min(*CACHE) }
+        Self { threads: pool::threads(), cache: MAX_CACHE.min(*CACHE) }
     }
 
     /// The most bytes that the weights and partial sums of a run may take.

@@ -3,10 +3,12 @@
 use std::slice;
 use std::sync::OnceLock;
 
-use jounce_ir::{DType, Fourier};
-use jounce_numerics::fourier::{Kind, Plan, Problem, Threads};
+use jounce_ir::{DType, Fourier, Result};
+use jounce_numerics::Threads;
+use jounce_numerics::fourier::{Kind, Plan, Problem};
 
 use super::{Along, split};
+use crate::buffer::scratch;
 use crate::cpu::pool;
 
 #[derive(Clone, Debug)]
@@ -42,17 +44,22 @@ impl Transform {
 
     /// # Safety
     /// As for [`Routine::run`](super::Routine::run).
-    pub unsafe fn run(&self, operand: *const u8, result: *mut u8) {
+    pub unsafe fn run(&self, operand: *const u8, result: *mut u8) -> Result<()> {
         let [read, written] = self.bytes;
         if written == 0 {
-            return;
+            return Ok(());
         }
         let cycles = read.max(written) / 8 * (self.along.len.ilog2() as usize + 4) / 4;
-        let threads = Threads { parts: split::parts(usize::MAX, cycles), run: pool::run };
+        let threads = Threads { count: split::parts(usize::MAX, cycles), run: pool::run };
         // SAFETY: the caller's promise. The plan writes each byte of the result before it reads it.
         let (input, output) = unsafe {
             (slice::from_raw_parts(operand, read), slice::from_raw_parts_mut(result, written))
         };
-        self.plan.get_or_init(|| Plan::new(self.problem)).run(input, output, threads);
+        let plan = match self.plan.get() {
+            Some(plan) => plan,
+            None => scratch::retrying(|| Plan::new(self.problem))
+                .map(|new| self.plan.get_or_init(|| new))?,
+        };
+        scratch::retrying(|| plan.run(input, output, threads))
     }
 }

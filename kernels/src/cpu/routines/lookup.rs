@@ -11,6 +11,7 @@ use jounce_ir::{Error, Kind, Result, ScatterMode};
 use super::number::Number;
 use super::operand::{Output, Source};
 use super::{Along, prefetch, split};
+use crate::buffer::scratch;
 use crate::cpu::pool;
 use crate::layout::Layout;
 
@@ -162,16 +163,17 @@ impl Lookup {
         indices: &[i64],
         updates: Source<T>,
         output: &mut Output<T>,
-    ) {
+    ) -> Result<()> {
         let is_histogram =
             self.table.elements() == self.table.len && indices.len() >= 16 * output.len();
         match (mode, table) {
             (ScatterMode::Add, Some(table)) if is_histogram && T::DTYPE.kind() == Kind::Int => {
-                Self::histogram(table, indices, updates, output);
+                return Self::histogram(table, indices, updates, output);
             }
             (ScatterMode::Add, _) => self.merge(table, indices, updates, output, T::plus),
             (ScatterMode::Set, _) => self.merge(table, indices, updates, output, |_, new| new),
         }
+        Ok(())
     }
 
     /// Integers add up alike in any order, so each thread counts its indices in a table of its own.
@@ -180,12 +182,12 @@ impl Lookup {
         indices: &[i64],
         updates: Source<T>,
         output: &mut Output<T>,
-    ) {
+    ) -> Result<()> {
         let (len, parts) = (output.len(), split::parts(indices.len(), 2 * indices.len()));
         let totals = Mutex::new(table.copy_to(0, output));
-        pool::run(parts, &|part| {
-            let (range, mut counts) =
-                (split::share(indices.len(), parts, part), vec![T::ZERO; len]);
+        pool::try_run(parts, |part| {
+            let range = split::share(indices.len(), parts, part);
+            let mut counts = scratch::zeros::<T>(len)?;
             let mut add = |&index: &i64, value| {
                 let count = &mut counts[wrap(index, len)];
                 *count = count.plus(value);
@@ -198,7 +200,8 @@ impl Lookup {
             }
             let mut totals = totals.lock().expect("no part panics");
             totals.iter_mut().zip(counts).for_each(|(total, count)| *total = total.plus(count));
-        });
+            Ok(())
+        })
     }
 
     /// Each thread owns some rows of the result and applies the updates that land there, in order.

@@ -1,6 +1,6 @@
 //! Precompiled steps of a program: the ops that gain nothing from generated code.
 
-#![allow(unsafe_code)]
+#![allow(unsafe_code)] // Reads raw addresses, and uses vector instructions.
 
 #[cfg(target_arch = "x86_64")]
 mod conv;
@@ -93,8 +93,7 @@ impl Routine {
         }
     }
 
-    /// Plans a matmul, gather, scatter, recurrence, sort, search, slice, pad or sparse product, or
-    /// the rows of sparse entries.
+    /// Plans an op that has a variant in [`Plan`].
     ///
     /// # Panics
     /// On any other op, or a layout that [`Self::accepts`] refuses.
@@ -179,16 +178,16 @@ impl Routine {
                     let table = (first != result).then(|| table.at(first));
                     let updates = updates.at(operands[2].cast());
                     let result = output(result, lookup.table.elements());
-                    lookup.scatter(*mode, table, indices, updates, result);
+                    lookup.scatter(*mode, table, indices, updates, result)?;
                 }
                 Plan::Recurrence(recurrence, [a, b]) => {
                     let result = output(result, recurrence.along.elements());
                     recurrence.run(a.at(first), b.at(second.cast()), result);
                 }
-                Plan::Sorting(sorting) => sorting.run(first, second.cast(), result),
+                Plan::Sorting(sorting) => sorting.run(first, second.cast(), result)?,
                 Plan::Linalg(linalg) => linalg.run(operands, result.cast())?,
                 Plan::Sparse(sparse) => sparse.run(self.name, operands, result)?,
-                Plan::Fourier(transform) => transform.run(first.cast(), result.cast()),
+                Plan::Fourier(transform) => transform.run(first.cast(), result.cast())?,
                 Plan::Slice(window) => {
                     let start = window.check(self.name, *second.cast())?;
                     let whole = operand::dense(first, window.whole.elements());

@@ -5,7 +5,7 @@ use std::ops::{Add, BitAnd, BitOr, Mul};
 use jounce_ir::{Complex32, Complex64, Element, bf16, f16};
 
 /// An element that adds and multiplies. Integers wrap.
-pub(super) trait Number: Element + PartialEq {
+pub(super) trait Number: Element + PartialEq + bytemuck::Zeroable {
     /// The type of running values, in which rounding errors do not build up.
     type Wide: Number;
 

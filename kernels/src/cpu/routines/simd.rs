@@ -1,4 +1,4 @@
-//! The few vector instructions that dense and sparse products are made of, at each x86-64 width.
+//! The few vector instructions that products and convolutions are made of, at each x86-64 width.
 
 use std::arch::x86_64::*;
 

@@ -3,12 +3,10 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
+use jounce_ir::Result;
 use smallvec::SmallVec;
 
-use crate::cpu::pool;
-
-/// The least work, in CPU cycles, that repays handing a part to another thread.
-const CYCLES_PER_PART: usize = 8000;
+use crate::cpu::pool::{self, CYCLES_PER_PART, Faults};
 
 /// How many parts to make of `units` pieces of work that take about `cycles` in all.
 pub(super) fn parts(units: usize, cycles: usize) -> usize {
@@ -35,6 +33,31 @@ pub(super) fn by_rows<T: Send>(
     let Some(rows) = output.len().checked_div(row).filter(|&rows| rows > 0) else { return };
     let parts = parts(rows, cycles);
     at_cuts(output, row, parts, |part| share(rows, parts, part).start, job);
+}
+
+/// Like [`by_rows`], for a job that may fail.
+pub(super) fn try_by_rows<T: Send>(
+    output: &mut [T],
+    row: usize,
+    cycles: usize,
+    job: impl Fn(Range<usize>, &mut [T]) -> Result<()> + Sync,
+) -> Result<()> {
+    let faults = Faults::default();
+    by_rows(output, row, cycles, |rows, output| faults.note(rows.start, job(rows, output)));
+    faults.first()
+}
+
+/// Like [`at_cuts`], for a job that may fail.
+pub(super) fn try_at_cuts<T: Send>(
+    output: &mut [T],
+    row: usize,
+    parts: usize,
+    cut: impl Fn(usize) -> usize,
+    job: impl Fn(Range<usize>, &mut [T]) -> Result<()> + Sync,
+) -> Result<()> {
+    let faults = Faults::default();
+    at_cuts(output, row, parts, cut, |rows, output| faults.note(rows.start, job(rows, output)));
+    faults.first()
 }
 
 /// Like [`by_rows`], in `parts` runs that start at the rows that `cut` gives, from 0 upwards.

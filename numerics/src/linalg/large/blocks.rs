@@ -1,28 +1,28 @@
 //! What the blocked algorithms are made of: copies, products and scratch memory.
 
-use std::sync::Mutex;
-
 use faer::dyn_stack::{MemBuffer, MemStack, StackReq};
-use faer::linalg::matmul::matmul_with_conj;
 use faer::traits::math_utils::{min_positive, mul_real};
-use faer::{Accum, Conj, MatMut, MatRef, Par};
+use faer::{Accum, MatMut, MatRef};
 use pulp::Arch;
 
-use crate::linalg::{Number, Threads};
+use crate::Threads;
+use crate::linalg::Number;
+use crate::memory::OutOfMemory;
+use crate::product::{Factor, product};
 
 /// The fewest multiplications that repay handing a part to another thread.
 const PRODUCTS_PER_PART: usize = 1 << 17;
 
 /// Scratch memory that lasts through a stack.
 #[derive(Default)]
-pub(super) struct Room(Option<(usize, MemBuffer)>);
+pub(super) struct Room(Option<MemBuffer>);
 
 impl Room {
-    pub fn stack(&mut self, needs: StackReq) -> &mut MemStack {
+    pub fn stack(&mut self, needs: StackReq) -> Result<&mut MemStack, OutOfMemory> {
         let bytes = needs.unaligned_bytes_required();
-        self.0.take_if(|(held, _)| *held < bytes);
-        let allocate = || (bytes, MemBuffer::new(StackReq::new::<u8>(bytes)));
-        MemStack::new(&mut self.0.get_or_insert_with(allocate).1)
+        let held = self.0.take().filter(|held| held.len() >= bytes);
+        let memory = held.or_else(|| MemBuffer::try_new(StackReq::new::<u8>(bytes)).ok());
+        Ok(MemStack::new(self.0.insert(memory.ok_or(OutOfMemory(bytes))?)))
     }
 }
 
@@ -128,29 +128,12 @@ pub(super) fn copy<T: Number>(mut to: MatMut<T>, from: MatRef<T>) {
     to.get_mut(whole.., ..).copy_from(from.get(whole.., ..));
 }
 
-/// A factor of a product.
-#[derive(Clone, Copy)]
-pub(super) struct Factor<'a, T>(pub MatRef<'a, T>, pub Conj);
-
-pub(super) fn plain<T>(a: MatRef<'_, T>) -> Factor<'_, T> {
-    Factor(a, Conj::No)
-}
-
-pub(super) fn adjoint<T>(a: MatRef<'_, T>) -> Factor<'_, T> {
-    Factor(a.transpose(), Conj::Yes)
-}
-
 impl Threads {
-    /// The caller's thread alone.
-    pub(super) fn alone(self) -> Self {
-        Self { count: 1, ..self }
-    }
-
     /// Calls `job` on runs of columns and the number of their first, given about how many
     /// multiplications there are in all.
     pub(super) fn by_columns<T: Number>(
         self,
-        mut a: MatMut<T>,
+        a: MatMut<T>,
         products: usize,
         job: &(dyn Fn(usize, MatMut<T>) + Sync),
     ) {
@@ -159,17 +142,16 @@ impl Threads {
         if parts <= 1 {
             return job(0, a);
         }
-        let mut runs = Vec::with_capacity(parts);
-        for part in (0..parts).rev() {
-            let (start, run);
-            start = units * part / parts * 16;
-            (a, run) = a.split_at_col_mut(start);
-            runs.push((start, Mutex::new(run)));
-        }
-        (self.run)(parts, &|part| {
-            let (start, run) = &runs[parts - 1 - part];
-            job(*start, run.lock().expect("each part runs once").as_mut());
+        let threads = Self { count: parts, ..self };
+        let mut rest = Some(a);
+        let runs = threads.shares(units).map(|units| {
+            let columns = rest.take().expect("it is put back");
+            let len = columns.ncols().min(16 * units.len());
+            let (run, others) = columns.split_at_col_mut(len);
+            rest = Some(others);
+            (16 * units.start, run)
         });
+        threads.each(runs, |(start, run)| job(start, run));
     }
 
     /// `c = a b`.
@@ -190,7 +172,7 @@ impl Threads {
         }
         self.by_columns(c, m * n * a.0.ncols(), &|start, c| {
             let right = b.0.subcols(start, c.ncols());
-            matmul_with_conj(c, accum, a.0, a.1, right, b.1, sign, Par::Seq);
+            product(c, accum, a, Factor(right, b.1), sign);
         });
     }
 }

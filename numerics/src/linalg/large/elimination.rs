@@ -7,11 +7,12 @@ use faer::linalg::cholesky::llt::factor::{cholesky_in_place, cholesky_in_place_s
 use faer::traits::math_utils::abs1;
 use faer::{MatMut, MatRef, Par};
 
-use super::blocks::{
-    Room, adjoint, column, column_mut, copy, divide, needs, plain, scratch, subtract_multiple,
-};
+use super::blocks::{Room, column, column_mut, copy, divide, needs, scratch, subtract_multiple};
 use super::triangular::{Triangle, is_regular};
-use crate::linalg::{Number, Threads};
+use crate::Threads;
+use crate::linalg::Number;
+use crate::memory::OutOfMemory;
+use crate::product::Factor;
 
 /// The most columns of a Cholesky factor that are found without halving them.
 const SQUARE: usize = 64;
@@ -24,14 +25,15 @@ pub(super) fn cholesky<T: Number>(
     mut l: MatMut<T>,
     room: &mut Room,
     threads: Threads,
-) -> bool {
+) -> Result<bool, OutOfMemory> {
     let n = a.nrows();
     for start in (0..n).step_by(SQUARE) {
         let end = n.min(start + SQUARE);
         copy(l.as_mut().get_mut(start..end, ..end), a.get(start..end, ..end));
     }
     let library = cholesky_in_place_scratch::<T>(SQUARE, Par::Seq, Default::default());
-    halve_cholesky(l, room.stack(needs::<T>(SQUARE, SQUARE).and(library)), threads)
+
+    Ok(halve_cholesky(l, room.stack(needs::<T>(SQUARE, SQUARE).and(library))?, threads))
 }
 
 fn halve_cholesky<T: Number>(mut a: MatMut<T>, stack: &mut MemStack, threads: Threads) -> bool {
@@ -63,13 +65,13 @@ fn halve_cholesky<T: Number>(mut a: MatMut<T>, stack: &mut MemStack, threads: Th
 /// `c -= a aᴴ`, in the squares on the diagonal and below them.
 fn subtract_gram<T: Number>(c: MatMut<T>, a: MatRef<T>, threads: Threads) {
     if c.nrows() <= SQUARE {
-        return threads.subtract(c, plain(a), adjoint(a));
+        return threads.subtract(c, Factor::plain(a), Factor::adjoint(a));
     }
     let half = (c.nrows() / 2).next_multiple_of(SQUARE);
     let ((top, _, below, bottom), (head, tail)) =
         (c.split_at_mut(half, half), a.split_at_row(half));
     subtract_gram(top, head, threads);
-    threads.subtract(below, plain(tail), adjoint(head));
+    threads.subtract(below, Factor::plain(tail), Factor::adjoint(head));
     subtract_gram(bottom, tail, threads);
 }
 
@@ -81,15 +83,21 @@ pub(super) fn number_rows<T: Number>(lu: &mut [T], columns: usize) {
 }
 
 /// faer's LU gives NaN for a singular matrix, which has factors like any other.
-pub(super) fn lu<T: Number>(a: MatRef<T>, result: &mut [T], room: &mut Room, threads: Threads) {
+pub(super) fn lu<T: Number>(
+    a: MatRef<T>,
+    result: &mut [T],
+    room: &mut Room,
+    threads: Threads,
+) -> Result<(), OutOfMemory> {
     let (m, n) = a.shape();
     number_rows(result, n + 1);
     let mut lu = MatMut::from_row_major_slice_mut(result, m, n + 1);
     copy(lu.as_mut().subcols_mut(0, n), a);
-    halve_lu(lu.as_mut(), 0..m.min(n), room.stack(needs::<T>(m, PANEL)), threads);
+    halve_lu(lu.as_mut(), 0..m.min(n), room.stack(needs::<T>(m, PANEL))?, threads);
     if n > m {
         eliminate(lu, 0..m, n, threads);
     }
+    Ok(())
 }
 
 /// Factors some columns from the diagonal down, and swaps whole rows to match.
@@ -148,7 +156,7 @@ fn eliminate<T: Number>(a: MatMut<T>, done: Range<usize>, end: usize, threads: T
     let a = a.get_mut(done.start.., done.start..end);
     let (l, mut u, below, rest) = a.split_at_mut(done.len(), done.len());
     Triangle::new(l.as_ref(), true).unit().solve(u.as_mut(), threads);
-    threads.subtract(rest, plain(below.as_ref()), plain(u.as_ref()));
+    threads.subtract(rest, Factor::plain(below.as_ref()), Factor::plain(u.as_ref()));
 }
 
 /// Solves with the result of [`lu`]. Returns whether the matrix is regular.
@@ -159,13 +167,13 @@ pub(super) fn solve<T: Number>(
     is_adjoint: bool,
     room: &mut Room,
     threads: Threads,
-) -> bool {
+) -> Result<bool, OutOfMemory> {
     let n = lu.nrows();
     let number = |i: usize| (lu[(i, n)].widen().re as usize).min(n - 1);
     let square = lu.subcols(0, n);
     let (l, u) = (Triangle::new(square, true).unit(), Triangle::new(square, false));
     if is_adjoint {
-        let stack = room.stack(needs::<T>(b.ncols(), n));
+        let stack = room.stack(needs::<T>(b.ncols(), n))?;
         scratch!(rows, stack = b.ncols(), n);
         let mut y = rows.as_mut().transpose_mut();
         copy(y.as_mut(), b);
@@ -177,5 +185,5 @@ pub(super) fn solve<T: Number>(
         l.solve(x.as_mut(), threads);
         u.solve(x, threads);
     }
-    is_regular(square)
+    Ok(is_regular(square))
 }

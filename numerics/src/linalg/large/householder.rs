@@ -7,10 +7,12 @@ use faer::traits::math_utils::{conj, mul_real};
 use faer::{ColRef, MatMut, MatRef};
 
 use super::blocks::{
-    Factor, Room, adjoint, column, column_mut, copy, largest, magnitude, needs, plain, scratch,
-    subtract_multiple,
+    Room, column, column_mut, copy, largest, magnitude, needs, scratch, subtract_multiple,
 };
-use crate::linalg::{Number, Threads};
+use crate::Threads;
+use crate::linalg::Number;
+use crate::memory::OutOfMemory;
+use crate::product::Factor;
 
 /// The most reflectors that are found without halving them.
 const PANEL: usize = 8;
@@ -27,12 +29,16 @@ pub(super) fn qr<T: Number>(
     mut r: MatMut<T>,
     room: &mut Room,
     threads: Threads,
-) {
+) -> Result<(), OutOfMemory> {
     let (m, n) = a.shape();
     let (steps, width) = (m.min(n), block(m.min(n)));
     let update = needs::<T>(width, n.max(q.ncols()));
-    let stack =
-        room.stack(StackReq::all_of(&[needs::<T>(m, n), needs::<T>(width, steps), update, update]));
+    let stack = room.stack(StackReq::all_of(&[
+        needs::<T>(m, n),
+        needs::<T>(width, steps),
+        update,
+        update,
+    ]))?;
     scratch!(work, stack = m, n);
     scratch!(ts, stack = width, steps);
     copy(work.as_mut(), a);
@@ -43,11 +49,11 @@ pub(super) fn qr<T: Number>(
         let (square, beside) =
             r.as_mut().submatrix_mut(start, start, len, n - start).split_at_col_mut(len);
         factor(v.as_mut(), t.as_mut(), square, stack, threads);
-        reflect(v.as_ref(), adjoint(t.as_ref()), rest.as_mut(), stack, threads);
+        reflect(v.as_ref(), Factor::adjoint(t.as_ref()), rest.as_mut(), stack, threads);
         copy(beside, rest.as_ref().subrows(0, len));
     }
     if q.ncols() == 0 {
-        return;
+        return Ok(());
     }
     q.as_mut().diagonal_mut().fill(T::of(1.0));
     for (start, len) in blocks.rev() {
@@ -55,8 +61,9 @@ pub(super) fn qr<T: Number>(
             work.as_ref().get(start.., start..start + len),
             ts.as_ref().submatrix(0, start, len, len),
         );
-        reflect(v, plain(t), q.as_mut().get_mut(start.., start..), stack, threads);
+        reflect(v, Factor::plain(t), q.as_mut().get_mut(start.., start..), stack, threads);
     }
+    Ok(())
 }
 
 /// `c -= v t vᴴ c`.
@@ -69,9 +76,9 @@ fn reflect<T: Number>(
 ) {
     scratch!(along, stack = v.ncols(), c.ncols());
     scratch!(scaled, stack = v.ncols(), c.ncols());
-    threads.multiply(along.as_mut(), adjoint(v), plain(c.as_ref()));
-    threads.multiply(scaled.as_mut(), t, plain(along.as_ref()));
-    threads.subtract(c, plain(v), plain(scaled.as_ref()));
+    threads.multiply(along.as_mut(), Factor::adjoint(v), Factor::plain(c.as_ref()));
+    threads.multiply(scaled.as_mut(), t, Factor::plain(along.as_ref()));
+    threads.subtract(c, Factor::plain(v), Factor::plain(scaled.as_ref()));
 }
 
 /// Replaces columns with their reflectors, ones and zeros included, and fills the upper triangles
@@ -84,14 +91,14 @@ fn factor<T: Number>(
     threads: Threads,
 ) {
     if v.ncols() <= PANEL {
-        return factor_panel(v, t, r, threads.alone());
+        return factor_panel(v, t, r);
     }
     let half = (v.ncols() / 2).next_multiple_of(PANEL);
     let (mut left, mut right) = v.split_at_col_mut(half);
     let (mut t_left, mut t_both, _, mut t_right) = t.split_at_mut(half, half);
     let (r_left, r_both, _, r_right) = r.split_at_mut(half, half);
     factor(left.as_mut(), t_left.as_mut(), r_left, stack, threads);
-    reflect(left.as_ref(), adjoint(t_left.as_ref()), right.as_mut(), stack, threads);
+    reflect(left.as_ref(), Factor::adjoint(t_left.as_ref()), right.as_mut(), stack, threads);
     let (mut top, mut right) = right.split_at_row_mut(half);
     copy(r_both, top.as_ref());
     top.fill(T::zeroed());
@@ -101,15 +108,23 @@ fn factor<T: Number>(
     scratch!(scaled, stack = half, right.ncols());
     threads.multiply(
         overlap.as_mut(),
-        adjoint(left.as_ref().get(half.., ..)),
-        plain(right.as_ref()),
+        Factor::adjoint(left.as_ref().get(half.., ..)),
+        Factor::plain(right.as_ref()),
     );
-    threads.multiply(scaled.as_mut(), plain(t_left.as_ref()), plain(overlap.as_ref()));
-    threads.subtract(t_both.as_mut(), plain(scaled.as_ref()), plain(t_right.as_ref()));
+    threads.multiply(
+        scaled.as_mut(),
+        Factor::plain(t_left.as_ref()),
+        Factor::plain(overlap.as_ref()),
+    );
+    threads.subtract(
+        t_both.as_mut(),
+        Factor::plain(scaled.as_ref()),
+        Factor::plain(t_right.as_ref()),
+    );
 }
 
 /// [`factor`], a column at a time.
-fn factor_panel<T: Number>(mut v: MatMut<T>, mut t: MatMut<T>, mut r: MatMut<T>, threads: Threads) {
+fn factor_panel<T: Number>(mut v: MatMut<T>, mut t: MatMut<T>, mut r: MatMut<T>) {
     let n = v.ncols();
     for k in 0..n {
         let (above, below) = column_mut(v.as_mut(), k).split_at_mut(k);
@@ -122,7 +137,7 @@ fn factor_panel<T: Number>(mut v: MatMut<T>, mut t: MatMut<T>, mut r: MatMut<T>,
         let mut overlaps = [T::zeroed(); PANEL];
         let row = MatMut::from_row_major_slice_mut(&mut overlaps[..n], 1, n);
         let lower = v.as_ref().get(k.., ..);
-        threads.multiply(row, adjoint(lower.subcols(k, 1)), plain(lower));
+        Threads::ONE.multiply(row, Factor::adjoint(lower.subcols(k, 1)), Factor::plain(lower));
         for i in 0..k {
             let terms = (i..k).map(|j| t[(i, j)] * conj(&overlaps[j]));
             t[(i, k)] = -tau * terms.fold(T::zeroed(), |sum, x| sum + x);

@@ -25,27 +25,27 @@ pub(super) fn compute<T: Number>(batch: Batch<T>) -> Result<(), Failed> {
         }
         let mut x = MatMut::from_row_major_slice_mut(result, rows, columns);
         let succeeded = match problem.task {
-            Task::Cholesky => elimination::cholesky(a, x, room, threads),
+            Task::Cholesky => elimination::cholesky(a, x, room, threads)?,
             Task::Triangular { lower } => {
                 copy(x.as_mut(), b);
                 triangular::Triangle::new(a, lower).solve(x, threads);
                 triangular::is_regular(a)
             }
             Task::Lu => {
-                elimination::lu(a, result, room, threads);
+                elimination::lu(a, result, room, threads)?;
                 true
             }
-            Task::Solve { adjoint } => elimination::solve(a, b, x, adjoint, room, threads),
+            Task::Solve { adjoint } => elimination::solve(a, b, x, adjoint, room, threads)?,
             Task::Qr { .. } => {
                 let (q, r) = x.split_at_row_mut(a.nrows());
-                householder::qr(a, q, r.transpose_mut(), room, threads);
+                householder::qr(a, q, r.transpose_mut(), room, threads)?;
                 true
             }
-            Task::Eigh { .. } => spectral::eigh(a, size, x, room, threads),
-            Task::Svd { .. } => spectral::svd(a, size, x, room, threads),
+            Task::Eigh { .. } => spectral::eigh(a, size, x, room, threads)?,
+            Task::Svd { .. } => spectral::svd(a, size, x, room, threads)?,
         };
         if !succeeded {
-            return Err(Failed(position));
+            return Err(Failed::Matrix(position));
         }
     }
     Ok(())

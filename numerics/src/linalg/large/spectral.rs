@@ -6,28 +6,36 @@ use faer::dyn_stack::StackReq;
 use faer::linalg::evd::{ComputeEigenvectors, self_adjoint_evd, self_adjoint_evd_scratch};
 use faer::linalg::svd::{self, ComputeSvdVectors};
 use faer::traits::math_utils::{conj, mul_real};
-use faer::{Mat, MatMut, MatRef, Par};
+use faer::{MatMut, MatRef, Par};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use super::blocks::{Room, column_mut, copy, magnitude, needs, plain, scratch};
+use super::blocks::{Room, column_mut, copy, magnitude, needs, scratch};
 use super::householder;
-use crate::linalg::{Number, Threads};
+use crate::Threads;
+use crate::linalg::Number;
+use crate::memory::OutOfMemory;
+use crate::product::{Factor, claim_packing_memory};
 
 /// The fewest rows at which faer gains from threads.
 const PARALLEL_FROM: usize = 256;
 
 /// The parts of faer's jobs wait for each other, which those of the caller's pool may not. So it
 /// has threads of its own, which start on first use and sleep between calls.
-fn in_parallel(threads: Threads, rows: usize, job: &mut (dyn FnMut(Par) -> bool + Send)) -> bool {
+fn in_parallel(
+    threads: Threads,
+    rows: usize,
+    job: &mut (dyn FnMut(Par) -> Result<bool, OutOfMemory> + Send),
+) -> Result<bool, OutOfMemory> {
     static POOL: OnceLock<Option<ThreadPool>> = OnceLock::new();
     let start = || {
         let builder = ThreadPoolBuilder::new().num_threads(threads.count);
-        builder.thread_name(|i| format!("jounce-faer-{i}")).build().ok()
+        let pool = builder.thread_name(|i| format!("jounce-faer-{i}")).build().ok()?;
+        pool.broadcast(|_| claim_packing_memory()).iter().all(Result::is_ok).then_some(pool)
     };
     let is_shared = threads.count > 1 && rows >= PARALLEL_FROM;
     match is_shared.then(|| POOL.get_or_init(start).as_ref()).flatten() {
         Some(pool) => pool.install(|| job(Par::rayon(threads.count))),
-        None => job(Par::Seq),
+        None => claim_packing_memory().and_then(|()| job(Par::Seq)),
     }
 }
 
@@ -38,13 +46,14 @@ pub(super) fn eigh<T: Number>(
     result: MatMut<T>,
     room: &mut Room,
     threads: Threads,
-) -> bool {
+) -> Result<bool, OutOfMemory> {
     let (n, last, magnitude) = (a.nrows(), result.nrows() - 1, magnitude::<T>(size));
     let (mut vectors, mut values) = result.split_at_row_mut(last);
     let wanted = if last > 0 { ComputeEigenvectors::Yes } else { ComputeEigenvectors::No };
     let converged = in_parallel(threads, n, &mut |par| {
         let library = self_adjoint_evd_scratch::<T>(n, wanted, par, Default::default());
-        let stack = room.stack(StackReq::all_of(&[needs::<T>(n, n), needs::<T>(last, n), library]));
+        let stack =
+            room.stack(StackReq::all_of(&[needs::<T>(n, n), needs::<T>(last, n), library]))?;
         scratch!(work, stack = n, n);
         scratch!(v, stack = last, n);
         copy_shrunk(work.as_mut(), a, magnitude);
@@ -54,10 +63,10 @@ pub(super) fn eigh<T: Number>(
         let outcome =
             self_adjoint_evd(work.as_ref(), values, wanted, par, stack, Default::default());
         copy(vectors.as_mut(), v.as_ref());
-        outcome.is_ok()
-    });
+        Ok(outcome.is_ok())
+    })?;
     scale(values.transpose_mut(), magnitude);
-    converged
+    Ok(converged)
 }
 
 /// `size` is the largest part in the matrix.
@@ -67,25 +76,25 @@ pub(super) fn svd<T: Number>(
     result: MatMut<T>,
     room: &mut Room,
     threads: Threads,
-) -> bool {
+) -> Result<bool, OutOfMemory> {
     let (last, magnitude) = (result.nrows() - 1, magnitude::<T>(size));
     if result.ncols() == 0 {
-        return true;
+        return Ok(true);
     }
     let (vectors, mut values) = result.split_at_row_mut(last);
     let (mut u, mut v) = vectors.split_at_row_mut(last.min(a.nrows()));
     let converged = if a.nrows() >= a.ncols() {
-        tall_svd(a, magnitude, [u, v, values.as_mut()], room, threads)
+        tall_svd(a, magnitude, [u, v, values.as_mut()], room, threads)?
     } else {
         let parts = [v.as_mut(), u.as_mut(), values.as_mut()];
-        let converged = tall_svd(a.transpose(), magnitude, parts, room, threads);
+        let converged = tall_svd(a.transpose(), magnitude, parts, room, threads)?;
         for part in [u, v].into_iter().filter(|_| !T::IS_REAL) {
             part.row_iter_mut().flat_map(|row| row.iter_mut()).for_each(|x| *x = conj(x));
         }
         converged
     };
     scale(values.transpose_mut(), magnitude);
-    converged
+    Ok(converged)
 }
 
 /// Finds the values over `magnitude`, and the vectors if there are rows for them.
@@ -95,24 +104,29 @@ fn tall_svd<T: Number>(
     [mut u, mut v, mut values]: [MatMut<T>; 3],
     room: &mut Room,
     threads: Threads,
-) -> bool {
+) -> Result<bool, OutOfMemory> {
     let ((m, n), vectors) = (a.shape(), u.nrows() > 0);
     // From 11/6 on, faer would do this with its own QR.
     if 2 * m > 3 * n {
-        let (mut q, mut r) = (Mat::zeros(m, if vectors { n } else { 0 }), Mat::zeros(n, n));
-        let mut turn = Mat::zeros(v.nrows(), n);
-        householder::qr(a, q.as_mut(), r.as_mut(), room, threads);
-        let converged = tall_svd(r.as_ref(), magnitude, [turn.as_mut(), v, values], room, threads);
+        let (kept, mut own) = (if vectors { n } else { 0 }, Room::default());
+        let stack = own.stack(StackReq::all_of(
+            &[[m, kept], [n, n], [kept, n]].map(|[rows, columns]| needs::<T>(rows, columns)),
+        ))?;
+        scratch!(q, stack = m, kept);
+        scratch!(r, stack = n, n);
+        scratch!(turn, stack = kept, n);
+        householder::qr(a, q.as_mut(), r.as_mut(), room, threads)?;
+        let converged = tall_svd(r.as_ref(), magnitude, [turn.as_mut(), v, values], room, threads)?;
         if vectors {
-            threads.multiply(u, plain(q.as_ref()), plain(turn.as_ref()));
+            threads.multiply(u, Factor::plain(q.as_ref()), Factor::plain(turn.as_ref()));
         }
-        return converged;
+        return Ok(converged);
     }
     let wanted = if vectors { ComputeSvdVectors::Thin } else { ComputeSvdVectors::No };
     in_parallel(threads, n, &mut |par| {
         let library = svd::svd_scratch::<T>(m, n, wanted, wanted, par, Default::default());
         let [work, left, right] = [m, u.nrows(), v.nrows()].map(|rows| needs::<T>(rows, n));
-        let stack = room.stack(StackReq::all_of(&[work, left, right, library]));
+        let stack = room.stack(StackReq::all_of(&[work, left, right, library]))?;
         scratch!(work, stack = m, n);
         scratch!(left, stack = u.nrows(), n);
         scratch!(right, stack = v.nrows(), n);
@@ -122,7 +136,7 @@ fn tall_svd<T: Number>(
         let outcome = svd::svd(work.as_ref(), values, l, r, par, stack, Default::default());
         copy(u.as_mut(), left.as_ref());
         copy(v.as_mut(), right.as_ref());
-        outcome.is_ok()
+        Ok(outcome.is_ok())
     })
 }
 

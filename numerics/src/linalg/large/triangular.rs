@@ -3,8 +3,10 @@
 use faer::{Conj, MatMut, MatRef};
 use pulp::Arch;
 
-use super::blocks::{Factor, copy, divide};
-use crate::linalg::{Number, Threads};
+use super::blocks::{copy, divide};
+use crate::Threads;
+use crate::linalg::Number;
+use crate::product::Factor;
 
 /// The most rows that are solved without halving them.
 const BASE: usize = 16;
@@ -46,10 +48,10 @@ impl<'a, T: Number> Triangle<'a, T> {
     /// Solves in place.
     pub fn solve(self, b: MatMut<T>, threads: Threads) {
         let products = b.nrows() * b.nrows() * b.ncols();
-        threads.by_columns(b, products, &|_, b| self.halve(b, threads.alone()));
+        threads.by_columns(b, products, &|_, b| self.halve(b));
     }
 
-    fn halve(self, b: MatMut<T>, threads: Threads) {
+    fn halve(self, b: MatMut<T>) {
         let n = b.nrows();
         if n <= BASE {
             return self.substitute(b);
@@ -62,10 +64,10 @@ impl<'a, T: Number> Triangle<'a, T> {
         } else {
             ((bottom, tail), above, (top, head))
         };
-        Self { matrix: first, ..self }.halve(known.as_mut(), threads);
+        Self { matrix: first, ..self }.halve(known.as_mut());
         let solved = Factor(known.as_ref(), Conj::No);
-        threads.subtract(rest.as_mut(), Factor(between, self.conj), solved);
-        Self { matrix: second, ..self }.halve(rest, threads);
+        Threads::ONE.subtract(rest.as_mut(), Factor(between, self.conj), solved);
+        Self { matrix: second, ..self }.halve(rest);
     }
 
     fn substitute(self, mut b: MatMut<T>) {

@@ -46,7 +46,7 @@ impl<T: InLanes + Copy> WithSimd for Batch<'_, T> {
             let failed = group(&problem, operands, count, &mut result, room, zero.re());
             if failed.any() {
                 let lane = (0..lanes).take_while(|&lane| !failed.is_positive(lane)).count();
-                return Err(Failed(first + lane));
+                return Err(Failed::Matrix(first + lane));
             }
             result.store(&mut results[first * rows * columns..]);
         }

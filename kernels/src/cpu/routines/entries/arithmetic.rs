@@ -49,18 +49,21 @@ impl Isa {
 
 /// One thread's share of a product.
 pub(in super::super) trait Task<T> {
+    /// A `Result` if it allocates.
+    type Outcome;
+
     /// It must be inlined, and call `A` from no closure, to be compiled for the caller's features.
     ///
     /// # Safety
     /// The CPU must have the features of `A`, and the task's tables must not be empty.
-    unsafe fn run<A: Arithmetic<T>>(self);
+    unsafe fn run<A: Arithmetic<T>>(self) -> Self::Outcome;
 }
 
 /// An element that picks its own [`Arithmetic`].
 pub(in super::super) trait Vectorised: Number {
     /// # Safety
     /// The CPU must have `isa`, and the task's tables must not be empty.
-    unsafe fn dispatch(_isa: Isa, task: impl Task<Self>) {
+    unsafe fn dispatch<J: Task<Self>>(_isa: Isa, task: J) -> J::Outcome {
         // SAFETY: the caller's promise.
         unsafe { task.run::<Portable<Self>>() }
     }

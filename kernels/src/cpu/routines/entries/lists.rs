@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use jounce_ir::Result;
 
 use crate::Buffer;
+use crate::buffer::scratch;
 use crate::cpu::pool;
 use crate::cpu::routines::operand::output;
 use crate::cpu::routines::sort::{Word, sort_words};
@@ -15,7 +16,7 @@ const FLAGS_PER_KEY: usize = 8;
 
 /// The positions of the flags that are not zero, in order, as `i64`s.
 pub fn nonzero(flags: &[u8]) -> Result<Buffer> {
-    let words: Vec<u64> = flags.chunks(64).map(bits).collect();
+    let words = scratch::collect(flags.chunks(64).map(bits))?;
     let count = words.iter().map(|word| word.count_ones() as usize).sum();
     let buffer = Buffer::uninit(count * size_of::<i64>())?;
     // SAFETY: the buffer has this length, and nothing else can see it yet.
@@ -41,9 +42,9 @@ fn bits(flags: &[u8]) -> u64 {
 /// The distinct keys, in order, as `i64`s. A key outside `0..bound` gives an unspecified list.
 pub fn distinct(keys: &[i64], bound: usize) -> Result<Buffer> {
     if keys.is_sorted() {
-        without_repeats(&mut keys.to_vec(), |key| key)
+        without_repeats(&mut scratch::collect(keys.iter().copied())?, |key| key)
     } else if bound / FLAGS_PER_KEY <= keys.len() {
-        nonzero(&marked(keys, bound))
+        nonzero(&marked(keys, bound)?)
     } else if u32::try_from(bound).is_ok() {
         by_sorting::<u32>(keys)
     } else {
@@ -52,11 +53,11 @@ pub fn distinct(keys: &[i64], bound: usize) -> Result<Buffer> {
 }
 
 /// A flag for each number below `bound`, set if it is a key. Each thread marks flags of its own.
-fn marked(keys: &[i64], bound: usize) -> Vec<u8> {
+fn marked(keys: &[i64], bound: usize) -> Result<Vec<u8>> {
     let (all, parts) =
         (Mutex::new(Vec::new()), split::parts(keys.len() / bound.max(1), keys.len()));
-    pool::run(parts, &|part| {
-        let mut flags = vec![0; bound];
+    pool::try_run(parts, |part| {
+        let mut flags = scratch::zeros::<u8>(bound)?;
         for &key in &keys[split::share(keys.len(), parts, part)] {
             if let Some(flag) = flags.get_mut(key as usize) {
                 *flag = 1;
@@ -65,12 +66,13 @@ fn marked(keys: &[i64], bound: usize) -> Vec<u8> {
         let mut all = all.lock().expect("no part panics");
         flags.iter_mut().zip(&*all).for_each(|(flag, other)| *flag |= other);
         *all = flags;
-    });
-    all.into_inner().expect("no part panics")
+        Ok(())
+    })?;
+    Ok(all.into_inner().expect("no part panics"))
 }
 
 fn by_sorting<W: Word>(keys: &[i64]) -> Result<Buffer> {
-    let mut words: Vec<W> = keys.iter().map(|&key| W::cut(key as u64)).collect();
+    let mut words = scratch::collect(keys.iter().map(|&key| W::cut(key as u64)))?;
     sort_words(&mut words);
     without_repeats(&mut words, |word| word.into() as i64)
 }

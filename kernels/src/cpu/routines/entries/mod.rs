@@ -99,7 +99,7 @@ impl Sparse {
             match self.job {
                 Job::Rows => indptr(0)?.rows_of_entries(output(result.cast(), entries)),
                 Job::Product => {
-                    product::run(isa, matrix()?, table(3, columns), output(result, rows * width));
+                    product::run(isa, matrix()?, table(3, columns), output(result, rows * width))?;
                 }
                 Job::Transposed => {
                     let result = output(result, columns * width);

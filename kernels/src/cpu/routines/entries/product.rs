@@ -4,25 +4,33 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
+use jounce_ir::Result;
+
 use super::arithmetic::{Arithmetic, Isa, Spans, Task, Vectorised};
 use super::{BLOCK, Matrix, Table, accumulate, clear};
+use crate::buffer::scratch;
 use crate::cpu::routines::number::Number;
 use crate::cpu::routines::operand::Output;
 use crate::cpu::routines::split;
 
-pub(super) fn run<T: Vectorised>(isa: Isa, a: Matrix<T>, x: Table<T>, output: &mut Output<T>) {
+pub(super) fn run<T: Vectorised>(
+    isa: Isa,
+    a: Matrix<T>,
+    x: Table<T>,
+    output: &mut Output<T>,
+) -> Result<()> {
     if x.elements.is_empty() {
         clear(output);
-        return;
+        return Ok(());
     }
     let (rows, isa) =
         (a.indptr.rows(), if x.width > 1 { isa.for_rows_of::<T>(x.width) } else { isa });
     let parts = split::parts(rows, split::moving::<T>(a.values.len() + rows, x.width));
     let cut = |part| a.indptr.cut(parts, part);
-    split::at_cuts(output, x.width, parts, cut, |rows, output| {
+    split::try_at_cuts(output, x.width, parts, cut, |rows, output| {
         // SAFETY: `isa` is available, and the table is not empty.
         unsafe { T::dispatch(isa, Share { a, x, rows, output }) }
-    });
+    })
 }
 
 /// Some rows of the result.
@@ -34,8 +42,10 @@ struct Share<'a, T> {
 }
 
 impl<T: Vectorised> Task<T> for Share<'_, T> {
+    type Outcome = Result<()>;
+
     #[inline(always)]
-    unsafe fn run<A: Arithmetic<T>>(self) {
+    unsafe fn run<A: Arithmetic<T>>(self) -> Result<()> {
         let Self { a, x, mut rows, mut output } = self;
         let mut totals = Vec::new();
         while !rows.is_empty() {
@@ -49,10 +59,11 @@ impl<T: Vectorised> Task<T> for Share<'_, T> {
                 if short > 0 {
                     block::<T, A>(a, x, entries, a.indptr.spans(run), sums);
                 } else {
-                    long_row::<T, A>(a, x, entries, &mut totals, sums);
+                    long_row::<T, A>(a, x, entries, &mut totals, sums)?;
                 }
             }
         }
+        Ok(())
     }
 }
 
@@ -67,9 +78,11 @@ unsafe fn long_row<T: Vectorised, A: Arithmetic<T>>(
     entries: Range<usize>,
     totals: &mut Vec<T::Wide>,
     sum: &mut Output<T>,
-) {
-    totals.clear();
-    totals.resize(x.width, Number::ZERO);
+) -> Result<()> {
+    if totals.is_empty() {
+        *totals = scratch::zeros(x.width)?;
+    }
+    totals.fill(Number::ZERO);
     for start in entries.clone().step_by(BLOCK) {
         let span = start..entries.end.min(start + BLOCK);
         // SAFETY: the caller's promise, and `block` writes all of `sum`.
@@ -79,6 +92,7 @@ unsafe fn long_row<T: Vectorised, A: Arithmetic<T>>(
         }
     }
     sum.iter_mut().zip(totals).for_each(|(slot, total)| _ = slot.write(T::narrow(*total)));
+    Ok(())
 }
 
 /// Writes a row of `sums` for each of the spans, into which at most [`BLOCK`] entries are cut.

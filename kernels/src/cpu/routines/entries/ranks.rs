@@ -3,6 +3,7 @@
 use jounce_ir::Result;
 
 use crate::Buffer;
+use crate::buffer::scratch;
 use crate::cpu::routines::operand::output;
 use crate::cpu::routines::split;
 
@@ -12,17 +13,21 @@ const CELLS_PER_KEY: usize = 4;
 /// The places of `keys` in `distinct`, as `i64`s. Keys that are not there get any place.
 pub fn ranks(distinct: &Buffer, keys: &Buffer) -> Result<Buffer> {
     let distinct: &[i64] = bytemuck::cast_slice(distinct.bytes()?);
-    let bound = distinct.last().map_or(0, |&last| last as usize + 1);
+    let bound = distinct.last().map_or(0, |&last| (last as usize).saturating_add(1));
     if bound == distinct.len() {
         return Ok(keys.clone());
     }
     let keys: &[i64] = bytemuck::cast_slice(keys.bytes()?);
     if bound / CELLS_PER_KEY > keys.len() {
-        let table = Hashed::new(distinct);
+        let table = Hashed::new(distinct)?;
         return collect(keys, |key| table.place(key));
     }
-    let mut table = vec![0; bound];
-    distinct.iter().enumerate().for_each(|(place, &key)| table[key as usize] = place);
+    let mut table = scratch::zeros::<usize>(bound)?;
+    for (place, &key) in distinct.iter().enumerate() {
+        if let Some(cell) = table.get_mut(key as usize) {
+            *cell = place;
+        }
+    }
     collect(keys, |key| table.get(key as usize).copied().unwrap_or(0))
 }
 
@@ -50,14 +55,15 @@ struct Hashed<'a> {
 impl<'a> Hashed<'a> {
     const CELLS_PER_KEY: usize = 8;
 
-    fn new(distinct: &'a [i64]) -> Self {
+    fn new(distinct: &'a [i64]) -> Result<Self> {
         let cells = (distinct.len() * Self::CELLS_PER_KEY).next_power_of_two();
-        let mut this = Self { distinct, guesses: vec![0; cells], shift: 64 - cells.ilog2() };
+        let guesses = scratch::zeros(cells)?;
+        let mut this = Self { distinct, guesses, shift: 64 - cells.ilog2() };
         for (place, &key) in distinct.iter().enumerate() {
             let cell = this.cell(key);
             this.guesses[cell] = place as u32;
         }
-        this
+        Ok(this)
     }
 
     #[inline]

@@ -32,6 +32,8 @@ struct Share<'a, T> {
 }
 
 impl<T: Vectorised> Task<T> for Share<'_, T> {
+    type Outcome = ();
+
     #[inline(always)]
     unsafe fn run<A: Arithmetic<T>>(self) {
         let Self { tables: [a, b], indices: [rows, columns], output } = self;

@@ -2,16 +2,19 @@
 
 use std::hint::select_unpredictable;
 
+use jounce_ir::Result;
 use rustc_hash::FxHashMap;
 
 use super::arithmetic::{Arithmetic, Vectorised};
 use super::{BLOCK, accumulate, clear};
+use crate::buffer::{out_of_memory, scratch};
 use crate::cpu::routines::number::Number;
 use crate::cpu::routines::operand::Output;
 use crate::cpu::routines::prefetch;
 
-/// The total of the whole blocks that a row has had, for the rows that have had any.
-type Totals<T> = FxHashMap<usize, Vec<<T as Number>::Wide>>;
+/// The total of the whole blocks that a row has had, for the rows that have had any. An error waits
+/// here, so that the innermost loop has no exit.
+type Totals<T> = Result<FxHashMap<usize, Vec<<T as Number>::Wide>>>;
 
 /// The rows are not cleared beforehand, which saves a pass over their memory.
 pub(super) struct Sums<'a, T: Number> {
@@ -32,9 +35,10 @@ pub(super) struct Adder<'a, T: Number> {
 
 impl<'a, T: Vectorised> Sums<'a, T> {
     #[inline(always)]
-    pub fn new(rows: &'a mut Output<T>, width: usize) -> Self {
-        let (zeros, counts) = (vec![T::ZERO; width], vec![0; rows.len() / width]);
-        Self { rows, zeros, counts, totals: Totals::<T>::default() }
+    pub fn new(rows: &'a mut Output<T>, width: usize) -> Result<Self> {
+        let zeros = scratch::zeros(width)?;
+        let counts = scratch::zeros(rows.len() / width)?;
+        Ok(Self { rows, zeros, counts, totals: Ok(FxHashMap::default()) })
     }
 
     #[inline(always)]
@@ -44,19 +48,20 @@ impl<'a, T: Vectorised> Sums<'a, T> {
     }
 
     /// Leaves each row with the sum of all its terms.
-    pub fn finish(self) {
+    pub fn finish(self) -> Result<()> {
         let width = self.zeros.len();
         for (row, count) in self.rows.chunks_exact_mut(width).zip(self.counts) {
             if count == 0 {
                 clear(row);
             }
         }
-        for (row, mut totals) in self.totals {
+        for (row, mut totals) in self.totals? {
             // SAFETY: every row has been written or cleared.
             let sums = unsafe { self.rows[row * width..][..width].assume_init_mut() };
             accumulate(&mut totals, sums);
             sums.iter_mut().zip(totals).for_each(|(sum, total)| *sum = T::narrow(total));
         }
+        Ok(())
     }
 }
 
@@ -91,5 +96,15 @@ impl<T: Vectorised> Adder<'_, T> {
 #[cold]
 #[inline(never)]
 fn end_block<T: Vectorised>(totals: &mut Totals<T>, row: usize, sums: &[T]) {
-    accumulate(totals.entry(row).or_insert_with(|| vec![Number::ZERO; sums.len()]), sums);
+    let Ok(rows) = totals else { return };
+    if let Some(total) = rows.get_mut(&row) {
+        return accumulate(total, sums);
+    }
+    let room = rows
+        .try_reserve(1)
+        .map_err(|_| out_of_memory(size_of::<(usize, Vec<T>)>() * 2 * rows.len()));
+    match room.and_then(|()| scratch::zeros(sums.len())) {
+        Ok(total) => accumulate(rows.entry(row).or_insert(total), sums),
+        Err(error) => *totals = Err(error),
+    }
 }

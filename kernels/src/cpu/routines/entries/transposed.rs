@@ -10,6 +10,7 @@ use super::indptr::Expansion;
 use super::sums::Sums;
 use super::{BLOCK, Matrix, Table, clear};
 use crate::Buffer;
+use crate::buffer::scratch;
 use crate::cpu::routines::number::Number;
 use crate::cpu::routines::operand::{self, Output, Source};
 use crate::cpu::routines::{prefetch, split};
@@ -39,15 +40,15 @@ pub(super) fn run<T: Vectorised>(
     let parts = split::parts(entries, 2 * split::moving::<T>(entries, x.width));
     let copies = parts.min(entries / (2 * rows)).min(MOST_COPIED / size_of_val(output));
     if x.width == 1 {
-        with_vector(isa, a, x.elements, output);
+        with_vector(isa, a, x.elements, output)
     } else if parts == 1 {
         // SAFETY: `isa` is available. An entry has a row, so the table is not empty.
         unsafe { T::dispatch(isa, Band { a, x, rows: 0..x.rows, output }) }
     } else if copies == parts || copies > 1 && x.width * size_of::<T>() <= NARROW {
-        by_bands(isa, a, x, copies, output)?;
+        by_bands(isa, a, x, copies, output)
     } else {
         let cuts = cuts(a.indices, rows, parts);
-        split::at_cuts(
+        split::try_at_cuts(
             output,
             x.width,
             parts,
@@ -56,9 +57,8 @@ pub(super) fn run<T: Vectorised>(
                 // SAFETY: as above.
                 unsafe { T::dispatch(isa, Owner { a, x, rows, output }) }
             },
-        );
+        )
     }
-    Ok(())
 }
 
 /// Each thread sums a band of the matrix's rows into a result of its own.
@@ -72,11 +72,11 @@ fn by_bands<T: Vectorised>(
     let (len, buffer) = (output.len(), Buffer::uninit(parts * size_of_val(output))?);
     // SAFETY: the buffer has this length, and nothing else can see it.
     let copies = unsafe { operand::output(buffer.as_ptr().cast::<T>(), parts * len) };
-    split::at_cuts(copies, len, parts, identity, |part, output| {
+    split::try_at_cuts(copies, len, parts, identity, |part, output| {
         let rows = a.indptr.cut(parts, part.start)..a.indptr.cut(parts, part.end);
         // SAFETY: `isa` is available. An entry has a row, so the table is not empty.
         unsafe { T::dispatch(isa, Band { a, x, rows, output }) }
-    });
+    })?;
     // SAFETY: each band has written all of its result.
     let copies = unsafe { copies.assume_init_ref() };
     split::by_rows(output, 1, split::moving::<T>(parts, len), |range, output| {
@@ -101,22 +101,29 @@ fn cuts(indices: &[i64], rows: usize, parts: usize) -> Vec<usize> {
 }
 
 /// Each thread sums some of the entries into a wide result of its own.
-fn with_vector<T: Vectorised>(isa: Isa, a: Matrix<T>, x: &[T], output: &mut Output<T>) {
+fn with_vector<T: Vectorised>(
+    isa: Isa,
+    a: Matrix<T>,
+    x: &[T],
+    output: &mut Output<T>,
+) -> Result<()> {
     let (entries, len) = (a.values.len(), output.len());
     let parts = split::parts(entries / len, 3 * entries);
     let mut copies = vec![Vec::new(); parts];
-    split::at_cuts(&mut copies, 1, parts, identity, |part, copy| {
-        copy[0] = vec![T::Wide::ZERO; len];
+    split::try_at_cuts(&mut copies, 1, parts, identity, |part, copy| {
+        copy[0] = scratch::zeros(len)?;
         let entries = split::share(entries, parts, part.start);
         // SAFETY: `isa` is available, and the task has no table.
-        unsafe { T::dispatch(isa, Summand { a, x, entries, totals: &mut copy[0] }) }
-    });
+        unsafe { T::dispatch(isa, Summand { a, x, entries, totals: &mut copy[0] }) };
+        Ok(())
+    })?;
     split::by_rows(output, 1, parts * len, |rows, output| {
         for (row, slot) in rows.zip(output) {
             let totals = copies.iter().map(|copy| copy[row]);
             slot.write(T::narrow(totals.fold(T::Wide::ZERO, Number::plus)));
         }
     });
+    Ok(())
 }
 
 /// What some entries add to a product with a vector.
@@ -128,6 +135,8 @@ struct Summand<'a, T: Number> {
 }
 
 impl<T: Vectorised> Task<T> for Summand<'_, T> {
+    type Outcome = ();
+
     #[inline(always)]
     unsafe fn run<A: Arithmetic<T>>(self) {
         let Self { a, x, entries, totals } = self;
@@ -153,8 +162,10 @@ struct Band<'a, T> {
 }
 
 impl<T: Vectorised> Task<T> for Band<'_, T> {
+    type Outcome = Result<()>;
+
     #[inline(always)]
-    unsafe fn run<A: Arithmetic<T>>(self) {
+    unsafe fn run<A: Arithmetic<T>>(self) -> Result<()> {
         // SAFETY: the caller's promise, and each arm passes the width of `x`.
         unsafe {
             match (A::LANES, self.x.width) {
@@ -174,9 +185,9 @@ impl<T: Vectorised> Band<'_, T> {
     /// # Safety
     /// As for [`Task::run`], and `width` must be that of `x`.
     #[inline(always)]
-    unsafe fn with_width<A: Arithmetic<T>>(self, width: usize) {
+    unsafe fn with_width<A: Arithmetic<T>>(self, width: usize) -> Result<()> {
         let Self { a, x, rows, output } = self;
-        let (mut sums, distance) = (Sums::new(output, width), prefetch::distance::<T>(width));
+        let (mut sums, distance) = (Sums::new(output, width)?, prefetch::distance::<T>(width));
         let mut adder = sums.adder();
         let sources = x.elements[rows.start * width..].chunks_exact(width);
         for (span, source) in a.indptr.spans(rows).zip(sources) {
@@ -186,7 +197,7 @@ impl<T: Vectorised> Band<'_, T> {
                 unsafe { adder.add::<A>(index as usize, value, source) };
             }
         }
-        sums.finish();
+        sums.finish()
     }
 }
 
@@ -199,10 +210,12 @@ struct Owner<'a, T> {
 }
 
 impl<T: Vectorised> Task<T> for Owner<'_, T> {
+    type Outcome = Result<()>;
+
     #[inline(always)]
-    unsafe fn run<A: Arithmetic<T>>(self) {
+    unsafe fn run<A: Arithmetic<T>>(self) -> Result<()> {
         let Self { a, x, rows, output } = self;
-        let (mut sums, distance) = (Sums::new(output, x.width), prefetch::distance::<T>(x.width));
+        let (mut sums, distance) = (Sums::new(output, x.width)?, prefetch::distance::<T>(x.width));
         let (mut adder, mut expansion) = (sums.adder(), Expansion::new(a.indptr, 0, 0));
         let (mut room, target) =
             ([0; BLOCK], |index: i64| (index as usize).wrapping_sub(rows.start));
@@ -218,7 +231,7 @@ impl<T: Vectorised> Task<T> for Owner<'_, T> {
                 unsafe { adder.add::<A>(target(indices[i]), values[i], x.row(sources[i])) };
             }
         }
-        sums.finish();
+        sums.finish()
     }
 }
 

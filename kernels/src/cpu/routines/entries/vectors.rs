@@ -12,12 +12,12 @@ use crate::cpu::routines::simd::Vector;
 macro_rules! floats {
     ($($float:ty: $avx512:ty, $avx2:ty;)*) => {$(
         impl Vectorised for $float {
-            unsafe fn dispatch(isa: Isa, task: impl Task<Self>) {
+            unsafe fn dispatch<J: Task<Self>>(isa: Isa, task: J) -> J::Outcome {
                 // SAFETY: the caller's promise.
                 unsafe {
                     match isa {
-                        Isa::Avx512 => with_avx512::<$avx512>(task),
-                        Isa::Avx2 => with_avx2::<$avx2>(task),
+                        Isa::Avx512 => with_avx512::<$avx512, J>(task),
+                        Isa::Avx2 => with_avx2::<$avx2, J>(task),
                         Isa::Portable => task.run::<Portable<Self>>(),
                     }
                 }
@@ -31,13 +31,13 @@ floats! {
 }
 
 #[target_feature(enable = "avx512f")]
-unsafe fn with_avx512<V: Vector>(task: impl Task<V::Element>) {
+unsafe fn with_avx512<V: Vector, J: Task<V::Element>>(task: J) -> J::Outcome {
     // SAFETY: the caller's promise.
     unsafe { task.run::<Vectors<V>>() }
 }
 
 #[target_feature(enable = "avx2,fma")]
-unsafe fn with_avx2<V: Vector>(task: impl Task<V::Element>) {
+unsafe fn with_avx2<V: Vector, J: Task<V::Element>>(task: J) -> J::Outcome {
     // SAFETY: the caller's promise.
     unsafe { task.run::<Vectors<V>>() }
 }

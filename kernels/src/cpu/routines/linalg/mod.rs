@@ -5,14 +5,14 @@ mod tests;
 
 use std::fmt;
 use std::ops::Range;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
 
 use jounce_ir::{Complex32, Complex64, DType, Linalg, Result};
-use jounce_numerics::linalg::{Batch, Factor, Failed, Problem, Stack, Task, Threads};
+use jounce_numerics::Threads;
+use jounce_numerics::linalg::{Batch, Element, Failed, Problem, Stack, Task};
 
 use super::operand::{Output, Source, dense, output};
 use super::split;
+use crate::buffer::scratch;
 use crate::cpu::pool;
 use crate::layout::{Layout, Sizes};
 
@@ -105,9 +105,13 @@ impl Factoring {
 
     /// # Safety
     /// As for [`Self::run`], and `T` must be the planned dtype.
-    unsafe fn run_as<T: Factor>(&self, operands: &[*const u8], result: *mut T) -> Result<()> {
+    unsafe fn run_as<T: Element>(&self, operands: &[*const u8], result: *mut T) -> Result<()> {
         let (problem, count) = (self.problem, self.batch.iter().product::<usize>());
         let len = problem.result().iter().product::<usize>();
+        // There may be any number of empty matrices, since they take no memory.
+        if len == 0 && problem.sizes.contains(&0) {
+            return Ok(());
+        }
         let [a, b] = self.operands.map(|(i, Strided { strides, span })| {
             // SAFETY: the span is that of the operand's layout, and ends within its array.
             Stack { elements: unsafe { dense(operands[i].cast::<T>(), span) }, strides }
@@ -115,27 +119,24 @@ impl Factoring {
         // SAFETY: the caller's promise.
         let results = unsafe { output(result, count * len) };
 
-        let failed = AtomicUsize::new(usize::MAX);
         let compute = |matrices: Range<usize>, results: &mut Output<T>, threads| {
             let (first, count) = (matrices.start, matrices.len());
-            let results = Source::Repeated(T::zeroed()).copy_to(0, results);
+            let (a, b) = (a.skip(first), b.skip(first));
             let threads = Threads { count: threads, run: pool::run };
-            let batch =
-                Batch { problem, count, a: a.skip(first), b: b.skip(first), results, threads };
-            if let Err(Failed(position)) = T::compute(batch) {
-                failed.fetch_min(first + position, Relaxed);
-            }
+            scratch::retrying(|| {
+                let results = Source::Repeated(T::zeroed()).copy_to(0, results);
+                match T::compute(Batch { problem, count, a, b, results, threads }) {
+                    Ok(()) => Ok(Ok(())),
+                    Err(Failed::Matrix(i)) => Ok(Err(self.op.failure(&self.batch, first + i))),
+                    Err(Failed::Memory(error)) => Err(error),
+                }
+            })?
         };
-        let cycles = problem.cycles().saturating_mul(count);
         if len == 0 || self.shares_each_matrix(count) {
-            compute(0..count, results, pool::threads());
-        } else {
-            split::by_rows(results, len, cycles, |matrices, results| compute(matrices, results, 1));
+            return compute(0..count, results, pool::threads());
         }
-        match failed.into_inner() {
-            usize::MAX => Ok(()),
-            position => Err(self.op.failure(&self.batch, position)),
-        }
+        let cycles = problem.cycles().saturating_mul(count);
+        split::try_by_rows(results, len, cycles, |matrices, results| compute(matrices, results, 1))
     }
 
     /// Whole matrices are the better shares, unless they would leave most threads idle.

@@ -1,7 +1,8 @@
 //! The products that work on every CPU.
 
 use faer::traits::ComplexField;
-use faer::{Accum, MatMut, MatRef, Par};
+use faer::{Accum, MatMut, MatRef};
+use jounce_numerics::product::{self, Factor};
 
 use super::product::{Matrix, Product};
 use crate::cpu::routines::number::Number;
@@ -20,7 +21,7 @@ pub(super) unsafe fn library<T: ComplexField + Number>(product: &Product<T>) {
             (view(a, m, k), view(b, k, n), c)
         };
         let accum = if product.add { Accum::Add } else { Accum::Replace };
-        faer::linalg::matmul::matmul(c, accum, a, b, T::ONE, Par::Seq);
+        product::product(c, accum, Factor::plain(a), Factor::plain(b), T::ONE);
     }
 }
 

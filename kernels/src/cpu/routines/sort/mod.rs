@@ -13,7 +13,7 @@ mod truths;
 mod values;
 mod words;
 
-use jounce_ir::{DType, Op, Side};
+use jounce_ir::{DType, Op, Result, Side};
 
 use super::operand::{Output, dense, output};
 use super::{Along, split};
@@ -57,7 +57,12 @@ impl Sorting {
     /// # Safety
     /// The first and last operands must be contiguous and as planned. `result` must have room for
     /// the result, which has `T`s for a sort and otherwise `i64`s, and overlap neither.
-    pub unsafe fn run<T: Keyed>(&self, first: *const T, last: *const T, result: *mut T) {
+    pub unsafe fn run<T: Keyed>(
+        &self,
+        first: *const T,
+        last: *const T,
+        result: *mut T,
+    ) -> Result<()> {
         let count = self.rows.outer * self.len;
         // SAFETY: the caller's promise. A position is the same as an `i64` and as a `u64`.
         unsafe {
@@ -70,17 +75,18 @@ impl Sorting {
                 Job::Positions { reverse } if is_short => {
                     self.short_rows(x, reverse, output(result.cast(), count), |i, _| i as u64);
                 }
-                Job::Values => self.each_row(x, output(result, count), values::sort),
+                Job::Values => self.each_row(x, output(result, count), values::sort)?,
                 Job::Positions { reverse } if T::DTYPE == DType::Bool => {
                     let x = dense(first.cast(), x.len());
                     self.each_row(x, output(result.cast(), count), |row, output, _, team| {
                         truths::argsort(row, reverse, output, team);
-                    });
+                        Ok(())
+                    })?;
                 }
                 Job::Positions { reverse } => {
                     self.each_row(x, output(result.cast(), count), |row, output, spare, team| {
-                        positions::argsort(row, reverse, output, spare, team);
-                    });
+                        positions::argsort(row, reverse, output, spare, team)
+                    })?;
                 }
                 Job::Search(side) => {
                     let places = output(result.cast(), count);
@@ -88,6 +94,7 @@ impl Sorting {
                 }
             }
         }
+        Ok(())
     }
 
     fn short_rows<T: Keyed, U: Copy + Send>(
@@ -109,18 +116,19 @@ impl Sorting {
         &self,
         x: &[T],
         output: &mut Output<U>,
-        sort: impl Fn(&[T], &mut Output<U>, &mut Vec<u64>, Team) + Sync,
-    ) {
+        sort: impl Fn(&[T], &mut Output<U>, &mut Vec<u64>, Team) -> Result<()> + Sync,
+    ) -> Result<()> {
         let Along { outer, len, .. } = self.rows;
         let shares_rows = outer < 2 * pool::threads() && len >= 1 << 15;
         let (cycles, team) =
             if shares_rows { (0, Team::All) } else { (CYCLES * x.len(), Team::One) };
-        split::by_rows(output, self.len, cycles, |rows, output| {
+        split::try_by_rows(output, self.len, cycles, |rows, output| {
             let mut spare = Vec::new();
             for (row, output) in rows.zip(output.chunks_exact_mut(self.len)) {
-                sort(&x[row * len..][..len], output, &mut spare, team);
+                sort(&x[row * len..][..len], output, &mut spare, team)?;
             }
-        });
+            Ok(())
+        })
     }
 }
 

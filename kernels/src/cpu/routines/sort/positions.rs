@@ -1,6 +1,8 @@
 //! Sorting a row's positions. Each shares a word with the leading bits of its key, so that a sort
 //! of plain words is stable.
 
+use jounce_ir::Result;
+
 use super::key::{Key, Keyed};
 use super::values::room;
 use super::{Output, Team, widest, words};
@@ -15,16 +17,17 @@ pub(super) fn argsort<T: Keyed>(
     output: &mut Output<u64>,
     spare: &mut Vec<u64>,
     team: Team,
-) {
+) -> Result<()> {
     let key = move |x: T| if reverse { !x.key() } else { x.key() };
     let keep = output.len();
     if keep == row.len() {
         sorted(row, key, output, keep, team);
     } else if row.len() >= 8 * CHUNK.max(4 * keep) {
-        output.write_copy_of_slice(least(row, key, keep, spare));
+        output.write_copy_of_slice(least(row, key, keep, spare)?);
     } else {
-        output.write_copy_of_slice(sorted(row, key, room(spare, row.len()), keep, team));
+        output.write_copy_of_slice(sorted(row, key, room(spare, row.len())?, keep, team));
     }
+    Ok(())
 }
 
 /// The first `keep` positions in the order of their keys. `room` has a place for each element.
@@ -47,7 +50,7 @@ fn least<'a, T: Keyed>(
     key: impl Fn(T) -> T::Key + Copy + Sync,
     keep: usize,
     best: &'a mut Vec<u64>,
-) -> &'a [u64] {
+) -> Result<&'a [u64]> {
     let key_at = |position: u64| key(row[position as usize]);
     let prune = |best: &mut Vec<u64>| {
         sort_again(best, row.len(), &key_at, keep);
@@ -55,7 +58,7 @@ fn least<'a, T: Keyed>(
         key_at(best[keep - 1])
     };
     let enough = CHUNK.max(4 * keep);
-    best.clear();
+    room::<u64>(best, enough + CHUNK)?;
     best.extend(0..enough as u64);
     let mut worst = prune(best);
     widest(
@@ -75,7 +78,7 @@ fn least<'a, T: Keyed>(
         },
     );
     prune(best);
-    best
+    Ok(best)
 }
 
 /// How a key and a position share a word.

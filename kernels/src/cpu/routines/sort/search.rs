@@ -6,6 +6,7 @@ use jounce_ir::Side;
 
 use super::key::{Key, Keyed};
 use super::{Along, Output, split};
+use crate::buffer::scratch;
 
 /// The searches that advance together, so that their waits for memory overlap.
 const GROUP: usize = 16;
@@ -73,7 +74,7 @@ struct Buckets<K> {
 }
 
 impl<K: Key> Buckets<K> {
-    /// `None` unless there are enough values to repay it.
+    /// `None` unless there are enough values to repay it, and there is room for it.
     fn new<T: Keyed<Key = K>>(sorted: &[T], values: usize) -> Option<Self> {
         let len = sorted.len();
         if len < 8 || values < (len / 2).max(256) || u32::try_from(len).is_err() {
@@ -84,7 +85,7 @@ impl<K: Key> Buckets<K> {
         let bits = values.clamp(len, 16 * len).ilog2() + 1;
         let shift = greatest.span(least).saturating_sub(bits);
         let mut buckets = Self { least, greatest, shift, starts: Vec::new() };
-        let mut starts = vec![0; buckets.of(greatest) + 2];
+        let mut starts = scratch::zeros::<u32>(buckets.of(greatest) + 2).ok()?;
         for (end, x) in (1..=len as u32).zip(sorted) {
             starts[buckets.of(x.key()) + 1] = end;
         }

@@ -3,30 +3,47 @@
 use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use jounce_ir::Result;
+
 use super::key::{Key, Keyed};
 use super::words::{self, Word};
 use super::{Output, Team, positions};
+use crate::buffer::vec_with_room;
 
-pub(super) fn sort<T: Keyed>(row: &[T], output: &mut Output<T>, spare: &mut Vec<u64>, team: Team) {
+pub(super) fn sort<T: Keyed>(
+    row: &[T],
+    output: &mut Output<T>,
+    spare: &mut Vec<u64>,
+    team: Team,
+) -> Result<()> {
     if T::FROM_KEY.is_none() {
-        let order = positions::sorted(row, T::key, room(spare, row.len()), row.len(), team);
+        let order = positions::sorted(row, T::key, room(spare, row.len())?, row.len(), team);
         team.map(order, output, |_, position| row[position as usize]);
+        Ok(())
     } else if T::Key::BITS == 32 {
-        by_keys::<T, u32>(row, output, spare, team);
+        by_keys::<T, u32>(row, output, spare, team)
     } else {
-        by_keys::<T, u64>(row, output, spare, team);
+        by_keys::<T, u64>(row, output, spare, team)
     }
 }
 
-/// Room for `len` words.
-pub(super) fn room<W: Word>(spare: &mut Vec<u64>, len: usize) -> &mut Output<W> {
+/// Empties `spare`, and makes room in it for `len` words.
+pub(super) fn room<W: Word>(spare: &mut Vec<u64>, len: usize) -> Result<&mut Output<W>> {
+    let needed = (len * size_of::<W>()).div_ceil(8);
     spare.clear();
-    spare.reserve((len * size_of::<W>()).div_ceil(8));
+    if spare.capacity() < needed {
+        *spare = vec_with_room(needed)?;
+    }
     // SAFETY: any bytes are a `MaybeUninit`.
-    unsafe { &mut spare.spare_capacity_mut().align_to_mut().1[..len] }
+    Ok(unsafe { &mut spare.spare_capacity_mut().align_to_mut().1[..len] })
 }
 
-fn by_keys<T: Keyed, W: Word>(row: &[T], output: &mut Output<T>, spare: &mut Vec<u64>, team: Team) {
+fn by_keys<T: Keyed, W: Word>(
+    row: &[T],
+    output: &mut Output<T>,
+    spare: &mut Vec<u64>,
+    team: Team,
+) -> Result<()> {
     let element = |key: W| T::FROM_KEY.expect("the dtype is real")(key.into());
     let sorted = if size_of::<T>() == size_of::<W>() {
         // SAFETY: any bytes are a `MaybeUninit`. A real dtype is aligned like a word of its size.
@@ -39,12 +56,13 @@ fn by_keys<T: Keyed, W: Word>(row: &[T], output: &mut Output<T>, spare: &mut Vec
         // SAFETY: each place now holds the bits of an element.
         ambiguous.then(|| unsafe { output.assume_init_mut() })
     } else {
-        let (keys, ambiguous) = sorted_keys(row, room(spare, row.len()), team);
+        let (keys, ambiguous) = sorted_keys(row, room(spare, row.len())?, team);
         Some(team.map(keys, output, |_, key| element(key))).filter(|_| ambiguous)
     };
     if let Some(sorted) = sorted {
         restore_bits(row, sorted);
     }
+    Ok(())
 }
 
 /// The keys in order, and whether any element is ambiguous.
