@@ -1,9 +1,10 @@
 //! From the shapes of a convolution to the contractions that compute it.
 
-use jounce_ir::{Conv, Role, Slide};
+use jounce_ir::{Conv, Result, Role, Slide};
 
 use super::contraction::{Axis, Contraction};
 use super::margins::Margins;
+use crate::buffer::scratch;
 use crate::layout::Layout;
 
 #[derive(Clone, Debug)]
@@ -48,12 +49,16 @@ impl Geometry {
         Margins::new(if self.result == Role::Input { y } else { x }, widths.collect(), element)
     }
 
-    /// Contractions that write each element of the result once.
-    pub fn contractions(&self, margins: &Margins) -> Vec<Contraction> {
+    /// Calls `run` with contractions that write each element of the result once.
+    pub fn contractions(
+        &self,
+        margins: &Margins,
+        run: impl Fn(Contraction) -> Result<()>,
+    ) -> Result<()> {
         let padded = margins.strides();
         match self.result {
-            Role::Input => self.phases(margins, &padded),
-            Role::Weights | Role::Output => vec![self.forward(&padded)],
+            Role::Input => self.phases(margins, &padded, run),
+            Role::Weights | Role::Output => run(self.forward(&padded)),
         }
     }
 
@@ -88,10 +93,15 @@ impl Geometry {
 
     /// The places of the input that are a whole number of strides apart meet the same entries of
     /// the window. So each such phase is a plain convolution of the output, with a smaller window.
-    fn phases(&self, margins: &Margins, padded: &[isize]) -> Vec<Contraction> {
+    fn phases(
+        &self,
+        margins: &Margins,
+        padded: &[isize],
+        run: impl Fn(Contraction) -> Result<()>,
+    ) -> Result<()> {
         let ([x, w, _], count) = (&self.layouts, self.slides.len());
         let (group, channel) = (count + 1, count + 2);
-        let mut phases = vec![Contraction {
+        let channels = Contraction {
             start: [0; 3],
             rows: vec![Axis::of(x, 0, padded[0])],
             terms: vec![Axis::of(w, channel, 1)],
@@ -100,33 +110,49 @@ impl Geometry {
             groups: x.sizes[group],
             next: [padded[group], w.strides[group], x.strides[group]],
             is_depthwise: false,
-        }];
-        for (i, &Slide { stride, dilation, padding }) in self.slides.iter().enumerate() {
-            let (len, pitch) = (x.sizes[i + 1], padded[i + 1]);
-            let extend = |outer: &Contraction, phase: usize| {
-                let behind = |tap: usize| (phase + padding) as isize - (tap * dilation) as isize;
-                let meets = |&tap: &usize| behind(tap) % stride as isize == 0;
-                let taps: Vec<_> = (0..w.sizes[i]).filter(meets).collect();
-                let first = taps.first().copied().unwrap_or(0);
-                let gap = taps.get(1).map_or(0, |second| second - first);
-                let mut inner = outer.clone();
-                inner.start[0] += (behind(first) / stride as isize + margins.before(i)) * pitch;
-                inner.start[1] += first as isize * w.strides[i];
-                inner.start[2] += phase as isize * x.strides[i + 1];
-                let (len, other) =
-                    ((len - phase).div_ceil(stride), x.strides[i + 1] * stride as isize);
-                inner.rows.push(Axis { len, left: pitch, other });
-                let left = -((gap * dilation / stride) as isize) * pitch;
-                inner.terms.push(Axis {
-                    len: taps.len(),
-                    left,
-                    other: gap as isize * w.strides[i],
+        };
+        let tables = (0..count).map(|axis| self.taps(axis)).collect::<Result<Vec<_>>>()?;
+        for mut number in 0..tables.iter().map(Vec::len).product() {
+            let mut sums = channels.clone();
+            for (i, (table, slide)) in tables.iter().zip(&self.slides).enumerate() {
+                let (Slide { stride, dilation, padding }, pitch) = (*slide, padded[i + 1]);
+                let phase = number % table.len();
+                let [taps, first, gap] = table[phase];
+                let behind = (phase + padding) as isize - (first * dilation) as isize;
+                sums.start[0] += (behind / stride as isize + margins.before(i)) * pitch;
+                sums.start[1] += first as isize * w.strides[i];
+                sums.start[2] += phase as isize * x.strides[i + 1];
+                let len = (x.sizes[i + 1] - phase).div_ceil(stride);
+                sums.rows.push(Axis {
+                    len,
+                    left: pitch,
+                    other: x.strides[i + 1] * stride as isize,
                 });
-                inner
-            };
-            let all = |outer| (0..stride.min(len)).map(move |phase| extend(outer, phase));
-            phases = phases.iter().flat_map(all).collect();
+                let left = -((gap * dilation / stride) as isize) * pitch;
+                sums.terms.push(Axis { len: taps, left, other: gap as isize * w.strides[i] });
+                number /= table.len();
+            }
+            run(sums.arranged())?;
         }
-        phases.into_iter().map(Contraction::arranged).collect()
+        Ok(())
+    }
+
+    /// For each phase of a spatial axis, the entries of the window that it meets: how many, the
+    /// first, and the distance between them.
+    fn taps(&self, axis: usize) -> Result<Vec<[usize; 3]>> {
+        let ([x, w, _], Slide { stride, dilation, padding }) = (&self.layouts, self.slides[axis]);
+        let mut table = scratch::zeros::<[usize; 3]>(stride.min(x.sizes[axis + 1]))?;
+        for tap in 0..w.sizes[axis] {
+            let phase = (tap * dilation + stride - padding % stride) % stride;
+            if let Some([count, first, gap]) = table.get_mut(phase) {
+                match *count {
+                    0 => *first = tap,
+                    1 => *gap = tap - *first,
+                    _ => {}
+                }
+                *count += 1;
+            }
+        }
+        Ok(table)
     }
 }

@@ -87,7 +87,7 @@ impl Convolution {
             if let Some(padded) = &padded {
                 arrays.left = padded.as_ptr().cast();
             }
-            geometry.contractions(&margins).iter().try_for_each(|each| each.run::<V>(arrays))
+            geometry.contractions(&margins, |each| each.run::<V>(arrays))
         }
     }
 }
