@@ -40,12 +40,10 @@ pub(crate) fn must_be_traced(graph: &Graph) -> bool {
     graph.communicates() && OPEN.with_borrow(|open| !open.is_empty())
 }
 
-/// Lets the other ranks find out if a run of this graph has failed with collectives still to come.
-#[cold]
-pub(crate) fn note_failure(graph: &Graph, error: &Error) {
-    if graph.communicates() {
-        jounce_kernels::note_failure(error);
-    }
+/// Makes a call of this graph. The other ranks find out if it fails with collectives still to come.
+#[inline]
+pub(crate) fn calling<T>(graph: &Graph, call: impl FnOnce() -> Result<T>) -> Result<T> {
+    if graph.communicates() { jounce_kernels::collectively(call) } else { call() }
 }
 
 /// The results of a region that communicates.

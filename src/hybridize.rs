@@ -35,9 +35,7 @@ pub fn hybridize<X: Tree, Y: Tree>(f: impl Fn(&X) -> Y) -> impl Fn(&X) -> Y {
         let mut signature = Key::default();
         sign(x, &mut signature);
         match traces.get(&signature, |trace| f(&trace.parameters(x))) {
-            Ok(traced) => traced
-                .call(&tree::leaves(x))
-                .inspect_err(|error| traced.note_failure(error))
+            Ok(traced) => effects::calling(traced.graph(), || traced.call(&tree::leaves(x)))
                 .unwrap_or_else(|error| tree::failed(&traced.result, error.at(traces.origin))),
             Err((y, error)) => tree::failed(&y, error.at(traces.origin)),
         }
@@ -79,12 +77,10 @@ pub fn hybridize_mut<S: Tree, X: Tree, Y: Tree>(
             (new, y, keeps_types)
         });
         let ((new, y, _), error) = match traced {
-            Ok(traced) => {
-                match traced.step(state, x).inspect_err(|error| traced.note_failure(error)) {
-                    Ok(y) => return y,
-                    Err(error) => (traced.result.clone(), error),
-                }
-            }
+            Ok(traced) => match effects::calling(traced.graph(), || traced.step(state, x)) {
+                Ok(y) => return y,
+                Err(error) => (traced.result.clone(), error),
+            },
             Err(failure) => failure,
         };
         let error = error.at(traces.origin);
@@ -195,13 +191,12 @@ impl Body {
 }
 
 impl<Y: Tree> Traced<Y> {
-    #[cold]
-    fn note_failure(&self, error: &Error) {
-        let graph = match &*self.body {
+    #[inline]
+    fn graph(&self) -> &jounce_ir::Graph {
+        match &*self.body {
             Body::Recorded(region) => &region.graph,
             Body::Compiled(compiled) => &compiled.graph,
-        };
-        effects::note_failure(graph, error);
+        }
     }
 
     #[inline]

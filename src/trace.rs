@@ -125,11 +125,8 @@ impl Trace {
     ) -> Result<()> {
         let checked =
             self.arguments.iter().chain(outputs.iter().copied()).try_for_each(Array::check);
-        if let (Err(error), [_, ..]) = (&checked, self.effects()) {
-            // Those collectives will not run, and other ranks may have no error.
-            jounce_kernels::note_failure(error);
-        }
-        checked?;
+        // An error keeps the trace's collectives from running, and other ranks may have none.
+        if self.effects().is_empty() { checked } else { jounce_kernels::collectively(|| checked) }?;
         for array in self.parameters.iter().chain(self.effects()) {
             tape.add(array);
         }

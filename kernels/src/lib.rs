@@ -31,5 +31,5 @@ pub use device::Device;
 pub use emit::{Target, emit};
 pub use outline::{Outline, OutlineStep, Producer, outline};
 pub use program::{Buffers, Dump, Program};
-pub use ranks::{Ranks, join_ranks, leave_ranks, note_failure};
+pub use ranks::{Ranks, collectively, join_ranks, leave_ranks};
 pub use stages::host_steps;

@@ -1,7 +1,7 @@
 //! The collectives, as functions of arrays.
 
 use jounce_ir::{Collective, Dim, Exchange, Op, Result, Shape, Storage};
-use jounce_kernels::note_failure;
+use jounce_kernels::collectively;
 
 use super::size;
 use crate::array::{Array, named};
@@ -23,7 +23,7 @@ use crate::region::Region;
 /// ```
 #[track_caller]
 pub fn all_reduce(x: &Array) -> Array {
-    named("all_reduce", || exchange(among_all(Exchange::Sum), x))
+    collective("all_reduce", || exchange(among_all(Exchange::Sum), x))
 }
 
 /// The elementwise maximum of every rank's `x`, or NaN where one has a NaN. Ranks that tie share
@@ -37,7 +37,7 @@ pub fn all_reduce(x: &Array) -> Array {
 /// ```
 #[track_caller]
 pub fn all_reduce_max(x: &Array) -> Array {
-    named("all_reduce_max", || exchange(among_all(Exchange::Max), x))
+    collective("all_reduce_max", || exchange(among_all(Exchange::Max), x))
 }
 
 /// Like [`all_reduce_max`], for the minimum.
@@ -50,7 +50,7 @@ pub fn all_reduce_max(x: &Array) -> Array {
 /// ```
 #[track_caller]
 pub fn all_reduce_min(x: &Array) -> Array {
-    named("all_reduce_min", || exchange(among_all(Exchange::Min), x))
+    collective("all_reduce_min", || exchange(among_all(Exchange::Min), x))
 }
 
 /// Every rank's `x`, joined along the first axis in the order of the ranks. All have one shape, and
@@ -62,7 +62,7 @@ pub fn all_reduce_min(x: &Array) -> Array {
 /// ```
 #[track_caller]
 pub fn all_gather(x: &Array) -> Array {
-    named("all_gather", || {
+    collective("all_gather", || {
         let stacked = exchange(among_all(Exchange::Gather), x)?;
         let [rows, rest @ ..] = &x.ty()?.shape[..] else { return Ok(stacked) };
         let shape: Shape =
@@ -80,7 +80,7 @@ pub fn all_gather(x: &Array) -> Array {
 /// ```
 #[track_caller]
 pub fn reduce_scatter(x: &Array) -> Array {
-    named("reduce_scatter", || {
+    collective("reduce_scatter", || {
         let (shape, ranks) = (&x.ty()?.shape, size());
         let divides = |rows: &Dim| rows.fixed().is_none_or(|rows| rows.is_multiple_of(ranks));
         ensure!(
@@ -105,7 +105,12 @@ pub fn reduce_scatter(x: &Array) -> Array {
 /// ```
 #[track_caller]
 pub fn broadcast(x: &Array, root: usize) -> Array {
-    named("broadcast", || exchange(Collective { root, ..among_all(Exchange::FromRoot) }, x))
+    collective("broadcast", || exchange(Collective { root, ..among_all(Exchange::FromRoot) }, x))
+}
+
+#[track_caller]
+fn collective(name: &'static str, build: impl FnOnce() -> Result<Array>) -> Array {
+    named(name, || collectively(build))
 }
 
 pub(super) fn among_all(exchange: Exchange) -> Collective {
@@ -114,8 +119,7 @@ pub(super) fn among_all(exchange: Exchange) -> Collective {
 
 /// Runs a collective, or adds it to the function that is being traced.
 pub(super) fn exchange(op: Collective, x: &Array) -> Result<Array> {
-    let sums_rows = (op.exchange, x.ty().inspect_err(note_failure)?.storage)
-        == (Exchange::Sum, Storage::RowSparse);
+    let sums_rows = (op.exchange, x.ty()?.storage) == (Exchange::Sum, Storage::RowSparse);
     let x = if sums_rows { x.clone() } else { x.to_storage(Storage::Dense) };
-    Ok(Region::of_collective(op, &x)?.call().inspect_err(note_failure)?.remove(0))
+    Ok(Region::of_collective(op, &x)?.call()?.remove(0))
 }

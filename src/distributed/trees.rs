@@ -4,12 +4,11 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use jounce_ir::{Collective, DType, Exchange, Result, Type};
-use jounce_kernels::{Device, note_failure};
+use jounce_kernels::{Device, collectively};
 
 use super::{collectives, rank, size};
 use crate::array::{Array, try_named};
-use crate::{Storage, array, sparse};
-use crate::{Tree, concatenate, tree};
+use crate::{Storage, Tree, array, concatenate, sparse, tree};
 
 /// The most bytes that are joined. A leaf of half as many goes alone, which spares it a copy.
 const BUCKET_BYTES: usize = 32 << 20;
@@ -55,7 +54,8 @@ type Leafwise<'a> = &'a dyn Fn(&[&Array]) -> Result<Vec<Array>>;
 /// Applies `f` under a name. If it fails, each result carries the error.
 #[track_caller]
 fn on_leaves(name: &'static str, leaves: &[&Array], f: Leafwise) -> Vec<Array> {
-    try_named(name, || f(leaves)).unwrap_or_else(|error| vec![Array::failed(error); leaves.len()])
+    try_named(name, || collectively(|| f(leaves)))
+        .unwrap_or_else(|error| vec![Array::failed(error); leaves.len()])
 }
 
 fn means(leaves: &[&Array]) -> Result<Vec<Array>> {
@@ -63,7 +63,7 @@ fn means(leaves: &[&Array]) -> Result<Vec<Array>> {
     if size() == 1 {
         return Ok(means);
     }
-    leaves.iter().try_for_each(|leaf| leaf.check()).inspect_err(note_failure)?;
+    leaves.iter().try_for_each(|leaf| leaf.check())?;
     let mut floats: Vec<_> = means.iter_mut().filter(|x| x.dtype().is_differentiable()).collect();
     let terms = floats.iter().map(|x| x.astype(x.dtype().working())).collect();
     let sums = in_buckets(terms, Exchange::Sum, 0)?;
@@ -77,7 +77,7 @@ fn copies(leaves: &[&Array], root: usize) -> Result<Vec<Array>> {
     if (size(), root) == (1, 0) {
         return Ok(leaves.iter().copied().cloned().collect());
     }
-    leaves.iter().try_for_each(|leaf| leaf.check()).inspect_err(note_failure)?;
+    leaves.iter().try_for_each(|leaf| leaf.check())?;
     let is_dense = |leaf: &Array| leaf.storage() == Storage::Dense;
     let dense = leaves.iter().copied().filter(|leaf| is_dense(leaf)).cloned().collect();
     let mut dense = in_buckets(dense, Exchange::FromRoot, root)?.into_iter();
@@ -85,7 +85,7 @@ fn copies(leaves: &[&Array], root: usize) -> Result<Vec<Array>> {
         if is_dense(leaf) {
             return Ok(dense.next().expect("each dense leaf has a copy"));
         }
-        sparse_copy(leaf, root).inspect_err(note_failure)
+        sparse_copy(leaf, root)
     };
     leaves.iter().map(copy).collect()
 }
@@ -112,8 +112,7 @@ fn sparse_copy(leaf: &Array, root: usize) -> Result<Array> {
 
 /// Runs an exchange that keeps types on each of the arrays.
 fn in_buckets(mut arrays: Vec<Array>, exchange: Exchange, root: usize) -> Result<Vec<Array>> {
-    let types =
-        arrays.iter().map(Array::ty).collect::<Result<Vec<_>>>().inspect_err(note_failure)?;
+    let types = arrays.iter().map(Array::ty).collect::<Result<Vec<_>>>()?;
     let buckets = buckets(&arrays);
     let packing = digest(&types, &buckets);
     let op = Collective { root, packing, ..collectives::among_all(exchange) };
@@ -172,7 +171,6 @@ fn buckets(arrays: &[Array]) -> Vec<Vec<usize>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Storage, sparse};
 
     #[test]
     fn small_dense_leaves_of_one_dtype_share_a_bucket_until_it_is_full() {

@@ -9,7 +9,7 @@ use super::var::require_untraced;
 use super::{Graph, Outputs, Plan};
 use crate::array::{Array, caller};
 use crate::compiled::Compiled;
-use crate::effects::{must_be_traced, note_failure};
+use crate::effects::must_be_traced;
 use crate::eval;
 use crate::nans::{Watch, debugs_nans};
 use crate::placement::common_device;
@@ -170,8 +170,10 @@ impl Executor {
     #[track_caller]
     pub fn forward(&mut self) -> Result<Outputs> {
         let origin = caller("forward");
-        let outputs = self.run_forward();
-        outputs.inspect_err(|error| note_failure(&self.plan.ir, error)).map_err(|e| e.at(origin))
+        let communicates = self.plan.ir.communicates();
+        let mut run = || self.run_forward();
+        if communicates { jounce_kernels::collectively(run) } else { run() }
+            .map_err(|e| e.at(origin))
     }
 
     fn require_at_once(&self) -> Result<()> {

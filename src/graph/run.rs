@@ -10,7 +10,7 @@ use super::{Graph, Outputs};
 use crate::array::{Array, caller};
 use crate::cache::Key;
 use crate::compiled::Compiled;
-use crate::effects::{must_be_traced, note_failure};
+use crate::effects::{calling, must_be_traced};
 use crate::placement::{Placement, common_device};
 use crate::shared::{Entry, Replicate};
 use crate::stream;
@@ -47,9 +47,7 @@ impl Graph {
         let origin = caller("run");
         let mut arranged = Leaves::new();
         let outputs = self.0.inputs.arrange_all(inputs, &mut arranged);
-        outputs
-            .and_then(|()| self.apply(&arranged))
-            .inspect_err(|error| note_failure(&self.0.ir, error))
+        calling(&self.0.ir, || outputs.and_then(|()| self.apply(&arranged)))
             .map_err(|error| error.at(origin))
     }
 

@@ -1,6 +1,7 @@
 //! The headers that ranks exchange before each collective, so that a mismatch is an error on all of
 //! them and not a hang.
 
+use std::cell::Cell;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -16,7 +17,7 @@ const TEXT_BYTES: usize = 400;
 /// How many ranks, and how many accounts, an error lists.
 const LISTED: usize = 8;
 
-/// How many programs with collectives have failed on this rank, and the last one's error. A rank
+/// How many calls with collectives have failed on this rank, and the last one's error. A rank
 /// that has had more than another may have skipped a collective, and so be a step ahead.
 static FAILURES: Mutex<(u64, String)> = Mutex::new((0, String::new()));
 
@@ -24,13 +25,21 @@ fn failures() -> MutexGuard<'static, (u64, String)> {
     FAILURES.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Records that an error has kept this rank from a collective. Unless every rank has had one, the
-/// next collective fails on all of them.
-pub fn note_failure(error: &Error) {
-    if error.op != OP {
-        let (count, last) = &mut *failures();
-        (*count, *last) = (*count + 1, error.to_string());
-    }
+/// Makes a call that has collectives in it. If an error keeps this rank from one, the next
+/// collective fails on all ranks, unless each has had as many such errors.
+///
+/// Calls may nest. An error counts once however many it ends, so ranks that fail in different ways
+/// still agree.
+pub fn collectively<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
+    thread_local!(static COUNTED: Cell<u64> = const { Cell::new(0) });
+    let before = COUNTED.get();
+    call().inspect_err(|error| {
+        if error.op != OP && COUNTED.get() == before {
+            COUNTED.set(before + 1);
+            let (count, last) = &mut *failures();
+            (*count, *last) = (*count + 1, error.to_string());
+        }
+    })
 }
 
 /// Checks that all ranks give the same account of a collective. Returns the `number` of each.
@@ -104,12 +113,22 @@ fn listed(items: &[String], separator: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_counts_once_however_many_calls_it_ends() {
+        let (before, fail) = (failures().0, || Err::<(), _>(Error::new("gather", "out of range")));
+        assert!(collectively(|| collectively(fail)).and(collectively(fail)).is_err());
+        assert!(collectively(|| Err::<(), _>(Error::new(OP, "all ranks have this"))).is_err());
+        assert_eq!(failures().0, before + 2);
+    }
+
     #[test]
     fn ranks_are_grouped_by_what_they_do() {
         let mut accounts = ["a"; 11];
         accounts[1] = "b";
         assert_eq!(
-            super::disagreement(&accounts),
+            disagreement(&accounts),
             "the ranks disagree: ranks 0, 2, 3, 4, 5, 6, 7, 8 and 2 more are at a; rank 1 is at b"
         );
     }

@@ -9,12 +9,12 @@ mod exchange;
 
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError, TryLockError};
 
-pub use agree::note_failure;
+pub use agree::collectively;
 pub(crate) use cores::share_of_cores;
 pub(crate) use exchange::Exchanger;
 
 /// The processes of a job, as one of them sees them. Calls never overlap, all ranks make the same
-/// ones in the same order, and none moves more than a few MiB between two ranks.
+/// ones in the same order, and none has a slice of over 256 MiB.
 pub trait Ranks: Sync {
     /// The number of this process, from zero.
     fn rank(&self) -> usize;

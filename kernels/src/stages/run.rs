@@ -33,11 +33,8 @@ struct Run<'a> {
 impl Staged {
     /// See [`Program::update`](crate::Program::update).
     pub fn update(&self, state: &mut [Buffer], inputs: &[&Buffer]) -> Result<Buffers> {
-        let outputs = self.outputs(state, inputs).inspect_err(|error| {
-            if self.graph.communicates() {
-                ranks::note_failure(error);
-            }
-        });
+        let mut run = || self.outputs(state, inputs);
+        let outputs = if self.graph.communicates() { ranks::collectively(run) } else { run() };
         let mut outputs = outputs?.into_iter();
         state.iter_mut().zip(&mut outputs).for_each(|(old, new)| *old = new);
         Ok(outputs.collect())

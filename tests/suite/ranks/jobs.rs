@@ -149,10 +149,12 @@ fn a_rank_that_skips_a_bad_batch_is_found_out() {
         let batch = |row: i64| array([1.0f32, 2.0]).take(array([row]), 0);
         let graph = Graph::new([("y", all_reduce(&var("x", dims![1], DType::F32)))])?;
         let misfit = |x: &Array| (all_reduce(x) + ones(3)).sum(..);
-        let failures: [&dyn Fn() -> bool; 3] = [
+        let failures: [&dyn Fn() -> bool; 5] = [
             &|| eval(&step(&batch(5))).is_err(),
             &|| graph.run([("x", &batch(5))]).is_err(),
             &|| eval(&grad(misfit)(&ones(2))).is_err(),
+            &|| eval(&jounce::distributed::reduce_scatter(&ones(3))).is_err(),
+            &|| eval(&broadcast(&ones(2), 2)).is_err(),
         ];
         for fails in failures {
             assert!(rank() == 0 || fails());
