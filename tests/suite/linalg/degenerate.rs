@@ -124,6 +124,28 @@ fn the_full_decomposition_has_square_orthonormal_factors() -> Result<()> {
 }
 
 #[test]
+fn large_matrices_have_orthonormal_factors_where_squares_underflow() -> Result<()> {
+    let matrix = |n: usize, scale: &dyn Fn(usize) -> f64| {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let element = |k: usize| ((rng.f64() - 0.5) * scale(k / n + k % n)) as f32;
+        array((0..n * n).map(element).collect::<Vec<_>>()).reshape([n, n])
+    };
+    let assert_zero = |x: Array| x.abs().max(..).item::<f32>().map(|x| assert!(x < 5e-5, "{x}"));
+
+    let a = matrix(131, &|diagonal| if diagonal == 0 { 1.0 } else { 1e-22 });
+    let linalg::Svd { u, s, vh } = linalg::svd(&a);
+    assert_zero(u.t().matmul(&u) - eye(131))?;
+    assert_zero(vh.matmul(vh.t()) - eye(131))?;
+    assert_zero((u * s).matmul(vh) - a)?;
+
+    let a = matrix(270, &|diagonal| 10f64.powf(diagonal as f64 / -9.0));
+    let a = &a + a.t();
+    let linalg::Eigh { values, vectors } = linalg::eigh(&a);
+    assert_zero(vectors.t().matmul(&vectors) - eye(270))?;
+    assert_zero(a.matmul(&vectors) - &vectors * values)
+}
+
+#[test]
 fn the_exponential_is_right_at_every_scale() {
     // A chain of two states, at rates that need from no squarings to a thousand.
     let rates = [0.0, 1e-300, 0.5, 40.0, 1e6, 1e20, 1e300];
