@@ -19,21 +19,22 @@ impl Digits {
         Self::parse(include_bytes!("../data/digits.csv"))
     }
 
-    /// Reads lines of pixels from 0 to 16 and then a label, with commas between them.
+    /// Reads lines of 64 pixels and a label, with commas, semicolons or tabs between them.
     pub fn parse(text: &[u8]) -> Outcome<Self> {
+        let separator =
+            text.iter().find(|byte| b",;\t".contains(byte)).ok_or("there is no table")?;
         let mut options = csv::ReaderBuilder::new();
-        options.has_headers(false).flexible(true).trim(csv::Trim::All);
-        let mut rows: Vec<Vec<i32>> = Vec::new();
+        options.delimiter(*separator).has_headers(false).flexible(true);
+        let mut rows = Vec::new();
         for record in options.from_reader(text).records() {
-            match record? {
-                blank if blank.as_slice().is_empty() => {}
-                row if row.len() == PIXELS + 1 => rows.push(row.deserialize(None)?),
-                row => {
-                    let (line, count) = (row.position().map_or(0, csv::Position::line), row.len());
-                    return Err(
-                        format!("line {line} needs {PIXELS} commas, not {}", count - 1).into()
-                    );
-                }
+            let record = record?;
+            let line = record.position().map_or(0, csv::Position::line);
+            let cells = record.iter().map(str::trim).filter(|cell| !cell.is_empty());
+            let row: Result<Vec<_>, _> = cells.map(level).collect();
+            match row.map_err(|cause| format!("line {line}: {cause}"))? {
+                row if row.len() == PIXELS + 1 => rows.push(row),
+                row if row.is_empty() => {}
+                row => return Err(format!("line {line} has {} numbers, not 65", row.len()).into()),
             }
         }
         let table = array(rows);
@@ -50,4 +51,9 @@ impl Digits {
         let rows = random::permutation(count);
         (self.rows(&rows.slice(s![count / 5..])), self.rows(&rows.slice(s![..count / 5])))
     }
+}
+
+fn level(cell: &str) -> Result<i32, String> {
+    let found = cell.parse().ok().and_then(|x: f64| (0..=16).find(|&level| x == f64::from(level)));
+    found.ok_or_else(|| format!("{cell:?} is not a whole number from 0 to 16"))
 }

@@ -87,7 +87,7 @@ impl Dim {
     }
 
     /// The number of terms and factors, at every depth.
-    fn size(&self) -> usize {
+    pub(crate) fn size(&self) -> usize {
         let factor = |atom: &Atom| match atom {
             Atom::Name(_) => 1,
             Atom::FloorDiv(a, b) | Atom::Min(a, b) | Atom::Max(a, b) => 1 + a.size() + b.size(),

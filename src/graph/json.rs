@@ -11,9 +11,6 @@ use crate::array::{Array, caller, or_panic};
 /// in a text that grows by doubling. None of those allocations can report a failure.
 const WRITING: usize = 5;
 
-/// The memory that reading takes for each byte of text: a parsed copy, and the decoded bytes.
-const READING: usize = 2;
-
 /// The memory that a node takes while it is written.
 const NODE_BYTES: usize = 2048;
 
@@ -50,7 +47,7 @@ impl Graph {
 
     /// Loads and verifies what [`Self::to_json`] wrote.
     pub fn from_json(json: &str) -> Result<Self> {
-        require_room(READING * json.len())?;
+        require_room(Model::room_to_load(json)?)?;
         let Model { graph, inputs, draws, constants, outputs } = Model::from_json(json)?;
         let constants = constants.iter().map(Array::from_tensor).collect::<Result<_>>()?;
         let (ir, constants) = constants::put_together(graph, constants)?;

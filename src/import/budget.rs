@@ -100,7 +100,8 @@ pub fn add_nodes(count: usize) -> Result<()> {
         }
         match budget.nodes / STRIDE == before / STRIDE {
             true => Ok(()),
-            false => jounce_ir::require_room((budget.nodes + STRIDE) * NODE_BYTES),
+            false => jounce_kernels::require_room((budget.nodes + STRIDE) * NODE_BYTES)
+                .map_err(|error| error.cause),
         }
     })
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 
-use jounce_ir::{DType, Result, require_room};
+use jounce_ir::{DType, Result};
+use jounce_kernels::require_room;
 use zip::result::ZipError;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};

@@ -8,7 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
-use jounce_ir::{DType, Storage, Type, require_room_for_json};
+use jounce_ir::{DType, Storage, Type, room_for_json};
+use jounce_kernels::require_room;
 use safetensors::tensor::{Dtype, TensorInfo};
 use serde_json::{Map, Value, json};
 
@@ -189,7 +190,7 @@ fn read_header(input: &mut dyn Read, file_len: u64) -> Result<(Map<String, Value
     }
     let mut header = Vec::new();
     input.take(len).read_to_end(&mut header)?;
-    require_room_for_json(&header)?;
+    require_room(room_for_json(&header))?;
     let entries = serde_json::from_slice(&header)
         .or_else(|error| fail(format!("the header is not that of a safetensors file: {error}")))?;
     Ok((entries, 8 + len))

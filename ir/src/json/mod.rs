@@ -1,11 +1,14 @@
 //! Stored graphs. `docs/json-format.md` describes the format.
 
 mod read;
+mod room;
 mod schema;
 mod write;
 
 #[cfg(test)]
 mod tests;
+
+pub use room::room_for_json;
 
 use crate::{Error, Model, Result};
 
@@ -18,6 +21,13 @@ impl Model {
     /// Loading the text and exporting it again gives the same bytes.
     pub fn to_json(&self) -> String {
         serde_json::to_string(&write::model(self)).expect("every key is a string")
+    }
+
+    /// The most memory that loading this text takes, unless it is over a limit of size. A caller
+    /// checks for that much first.
+    pub fn room_to_load(text: &str) -> Result<usize> {
+        read::check_size(text).map_err(|cause| Error::new("from_json", cause))?;
+        Ok(room_for_json(text.as_bytes()))
     }
 
     /// Loads and verifies what [`Self::to_json`] wrote. An error names the place at fault.

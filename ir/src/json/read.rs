@@ -4,8 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
+use super::room::LongDims;
 use super::schema::{self, VERSION};
 use crate::attributes::Attributes;
 use crate::limits::check_nesting;
@@ -13,7 +15,7 @@ use crate::text::literal;
 use crate::text::scanner::parse_dim;
 use crate::{
     Builder, Constraint, DType, Dim, Graph, Kind, Model, Op, Scalar, Shape, Sizes, Slide, Storage,
-    Tensor, Type, Value, require_room_for_json, verify,
+    Tensor, Type, Value, verify,
 };
 
 type Result<T> = std::result::Result<T, String>;
@@ -22,14 +24,13 @@ type Result<T> = std::result::Result<T, String>;
 const MAX_OBJECTS: usize = 10_000_000;
 
 pub fn model(text: &str) -> Result<Model> {
-    check_size(text)?;
     // The version comes first, since a newer file may differ in everything else.
-    let schema::Header { version } = serde_json::from_str(text).map_err(|e| e.to_string())?;
+    let schema::Header { version } = parse(text)?;
     if version != VERSION {
         let advice = if version > VERSION { "; it needs a newer jounce" } else { "" };
         return Err(format!("the file has version {version}, not {VERSION}{advice}"));
     }
-    let stored: schema::Model = serde_json::from_str(text).map_err(|e| e.to_string())?;
+    let stored: schema::Model = parse(text)?;
     let model = Model {
         graph: graph(stored.graph, 0).map_err(|cause| format!("graph.{cause}"))?,
         inputs: stored.inputs,
@@ -43,14 +44,28 @@ pub fn model(text: &str) -> Result<Model> {
     Ok(model)
 }
 
-fn check_size(text: &str) -> Result<()> {
+pub fn check_size(text: &str) -> Result<()> {
     if text.len() as u64 > Model::MAX_JSON {
         return Err(format!("the text is over the limit of {} GiB", Model::MAX_JSON >> 30));
     }
     if text.matches('{').nth(MAX_OBJECTS).is_some() {
         return Err(format!("it is over the limit of {MAX_OBJECTS} nodes, inputs and constants"));
     }
-    require_room_for_json(text.as_bytes())
+    Ok(())
+}
+
+/// A syntax error also quotes the text at fault, since the parser says only what it expected.
+fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
+    const SHOWN: usize = 20;
+    serde_json::from_str(text).map_err(|error| {
+        let line = text.split('\n').nth(error.line().saturating_sub(1));
+        match line.and_then(|line| line.get(error.column().saturating_sub(1)..)) {
+            Some(rest) if error.is_syntax() => {
+                format!("{error}, found {:?}", String::from_iter(rest.chars().take(SHOWN)))
+            }
+            _ => error.to_string(),
+        }
+    })
 }
 
 /// A region's names can hide sizes that disagree, and passes open regions without checking.
@@ -102,12 +117,15 @@ fn each<T, U>(key: &str, items: Vec<T>, mut convert: impl FnMut(T) -> Result<U>)
 }
 
 fn graph(stored: schema::Graph, depth: usize) -> Result<Graph> {
-    let mut builder = Builder::default();
+    let (mut builder, mut long_dims) = (Builder::default(), LongDims::default());
     let mut values = each("inputs", stored.inputs, |stored| Ok(builder.input(ty(stored)?)))?;
     each("nodes", stored.nodes, |mut node| {
         let operands = each("args", std::mem::take(&mut node.args), |i| value(&values, i))?;
         let results = builder.try_apply(op(node, depth)?, &operands);
-        values.extend(results.map_err(|error| error.to_string())?);
+        for result in results.map_err(|error| error.to_string())? {
+            long_dims.add(builder.ty(result))?;
+            values.push(result);
+        }
         Ok(())
     })?;
     each("constraints", stored.constraints, |[a, b]| {

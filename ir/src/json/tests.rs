@@ -197,6 +197,12 @@ fn errors_name_the_place() {
 }
 
 #[test]
+fn a_syntax_error_quotes_the_text() {
+    let error = Model::from_json("{\n\"version\": NaN}").unwrap_err();
+    assert_eq!(error.cause, "expected value at line 2 column 12, found \"NaN}\"");
+}
+
+#[test]
 fn a_region_cannot_hide_sizes_that_disagree() {
     let text = "x = input f32[3]\n y = call x {\n p = input f32[n]\n q = reshape p [4]
         return q\n }\n return y";
@@ -225,7 +231,7 @@ fn growth_is_limited() {
     assert!(error_with("/graph/nodes/0", nested(60)).contains("recursion limit"));
     assert!(Model::from_json(&format!("{{\"a\":{}", "[".repeat(1_000_000))).is_err());
     assert!(
-        Model::from_json(&"{".repeat(10_000_001)).unwrap_err().cause.contains("10000000 nodes")
+        Model::room_to_load(&"{".repeat(10_000_001)).unwrap_err().cause.contains("10000000 nodes")
     );
 }
 

@@ -48,7 +48,7 @@ struct StoredNode {
 
 impl Symbol {
     pub fn parse(json: &[u8]) -> Result<Self> {
-        jounce_ir::require_room_for_json(json).map_err(error)?;
+        jounce_kernels::require_room(jounce_ir::room_for_json(json))?;
         let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
         let stored: StoredSymbol = serde_json::from_slice(json)
             .map_err(|cause| error(format!("this is not an MXNet symbol: {cause}")))?;

@@ -75,7 +75,7 @@ pub fn check(model: &[u8]) -> Result<()> {
         let depth = *depth + is_node;
         open.push((inner, bytes, depth));
     }
-    jounce_ir::require_room(memory).map_err(error)
+    jounce_kernels::require_room(memory)
 }
 
 /// Takes the next field from a message: its tag, and its bytes unless it is a number.
