@@ -4,7 +4,7 @@
 use prost::decode_length_delimiter as varint;
 
 use super::scope::{MAX_DEPTH, too_deep};
-use super::{error, proto};
+use super::proto;
 use crate::Result;
 use crate::import::budget::{MAX_NODES, too_many_nodes};
 
