@@ -3,8 +3,8 @@
 
 use prost::decode_length_delimiter as varint;
 
-use super::scope::{MAX_DEPTH, too_deep};
 use super::proto;
+use super::scope::{MAX_DEPTH, too_deep};
 use crate::Result;
 use crate::import::budget::{MAX_NODES, too_many_nodes};
 

@@ -400,7 +400,8 @@ fn a_rate_that_varies_is_not_compiled_in() -> Result<()> {
     let run = |output: &str, w: &Array, t: f64| {
         graph.run([("w", w), ("g", &array(1.0)), ("t", &array(t))]).unwrap()[output].clone()
     };
-    let steps: [&dyn Fn(&Array, f64) -> Array; 3] =
+    type Step<'a> = &'a dyn Fn(&Array, f64) -> Array;
+    let steps: [Step; 3] =
         [&|w, t| w - (1.0 / t) * &one, &|w, t| run("data", w, t), &|w, t| run("constant", w, t)];
     for step in steps {
         let (mut w, before) = (Array::zeros((), DType::F64), jounce::stats().compilations);
