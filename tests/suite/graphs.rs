@@ -182,6 +182,15 @@ fn json_keeps_names_order_dtypes_and_every_bit_of_a_constant() -> Result<()> {
     Ok(())
 }
 
+/// The limit on objects counts every brace, so a name reaches it far sooner than nodes would.
+#[test]
+fn a_graph_that_could_not_be_loaded_is_not_exported() -> Result<()> {
+    let graph = Graph::new([("y", -var(&"{".repeat(10_000_000), dims![], DType::F32))])?;
+    let message = graph.try_to_json().unwrap_err().to_string();
+    assert!(message.starts_with("to_json: the text is over the limit of 10000000"), "{message}");
+    Ok(())
+}
+
 #[test]
 fn damaged_json_is_an_error_or_a_graph_that_runs_safely() {
     let (json, (x, w)) = (model().to_json(), data());

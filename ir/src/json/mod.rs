@@ -13,21 +13,11 @@ pub use room::room_for_json;
 use crate::{Error, Model, Result};
 
 impl Model {
-    /// The most bytes of JSON that are loaded.
-    pub const MAX_JSON: u64 = 4 << 30;
-
     /// The model as JSON, with exact constants and without origins or dead nodes.
     ///
     /// Loading the text and exporting it again gives the same bytes.
     pub fn to_json(&self) -> String {
         serde_json::to_string(&write::model(self)).expect("every key is a string")
-    }
-
-    /// The most memory that loading this text takes, unless it is over a limit of size. A caller
-    /// checks for that much first.
-    pub fn room_to_load(text: &str) -> Result<usize> {
-        read::check_size(text).map_err(|cause| Error::new("from_json", cause))?;
-        Ok(room_for_json(text.as_bytes()))
     }
 
     /// Loads and verifies what [`Self::to_json`] wrote. An error names the place at fault.

@@ -20,9 +20,6 @@ use crate::{
 
 type Result<T> = std::result::Result<T, String>;
 
-/// The most objects in a file. Each node, input and constant is one.
-const MAX_OBJECTS: usize = 10_000_000;
-
 pub fn model(text: &str) -> Result<Model> {
     // The version comes first, since a newer file may differ in everything else.
     let schema::Header { version } = parse(text)?;
@@ -42,16 +39,6 @@ pub fn model(text: &str) -> Result<Model> {
     verify(&model.graph).map_err(|error| format!("graph: {}", error.cause))?;
     check_regions(&model.graph)?;
     Ok(model)
-}
-
-pub fn check_size(text: &str) -> Result<()> {
-    if text.len() as u64 > Model::MAX_JSON {
-        return Err(format!("the text is over the limit of {} GiB", Model::MAX_JSON >> 30));
-    }
-    if text.matches('{').nth(MAX_OBJECTS).is_some() {
-        return Err(format!("it is over the limit of {MAX_OBJECTS} nodes, inputs and constants"));
-    }
-    Ok(())
 }
 
 /// A syntax error also quotes the text at fault, since the parser says only what it expected.

@@ -230,9 +230,23 @@ fn growth_is_limited() {
     assert!(error_with("/graph/nodes/0", nested(33)).contains("limit of 32"));
     assert!(error_with("/graph/nodes/0", nested(60)).contains("recursion limit"));
     assert!(Model::from_json(&format!("{{\"a\":{}", "[".repeat(1_000_000))).is_err());
-    assert!(
-        Model::room_to_load(&"{".repeat(10_000_001)).unwrap_err().cause.contains("10000000 nodes")
-    );
+    let too_many = Model::check_json_size(&"{".repeat(10_000_001)).unwrap_err();
+    assert!(too_many.cause.contains("10000000 nodes"));
+}
+
+#[test]
+fn the_room_to_write_counts_a_region_for_each_use() {
+    let twice = |region: Graph, _| {
+        let (mut builder, op) = (with_scalar_input(), Op::Call(Arc::new(region)));
+        let x = builder.inputs()[0];
+        let y = (0..2).fold(x, |y, _| builder.apply(op.clone(), &[y]));
+        builder.finish([y])
+    };
+    let negation: Graph = "x = input f32[]\n y = neg x\n return y".parse().unwrap();
+    let model = named((0..8).fold(negation, twice));
+    let text = model.to_json();
+    assert_eq!((model.graph.nodes().len(), text.matches("\"neg\"").count()), (2, 256));
+    assert!(model.room_to_write() > text.len());
 }
 
 /// Replaces, removes or repeats something in a tree, at a random place.

@@ -12,7 +12,7 @@ use crate::{Constraint, Dim, Graph, Kind, MAX_NESTING, Model, Op, Scalar, Slide,
 pub fn model(model: &Model) -> schema::Model {
     // Calls too deep to load again are inlined, which leaves the function as it is. Inference
     // holds all other regions to the limit.
-    let too_deep = !nests_within(&model.graph, MAX_NESTING);
+    let too_deep = model.graph.depth > MAX_NESTING;
     let flat = too_deep.then(|| model.graph.with_dims(&Dim::clone).ok()).flatten();
     schema::Model {
         version: VERSION,
@@ -22,11 +22,6 @@ pub fn model(model: &Model) -> schema::Model {
         graph: graph(flat.as_ref().unwrap_or(&model.graph)),
         constants: model.constants.iter().map(tensor).collect(),
     }
-}
-
-fn nests_within(graph: &Graph, depth: usize) -> bool {
-    let mut regions = graph.nodes().iter().flat_map(|node| node.op.regions());
-    regions.all(|region| depth > 0 && nests_within(region, depth - 1))
 }
 
 fn graph(graph: &Graph) -> schema::Graph {
