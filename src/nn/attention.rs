@@ -112,8 +112,9 @@ pub fn scaled_dot_product_attention(
         let dtype = real_dtype(&operands[0])?;
         let [query, key, value] = [0, 1, 2].map(|i| operands[i].astype(dtype).unhalved());
         let products = query?.matmul(key?.swapaxes(-1, -2));
-        let scores = match options.scale.or(features.fixed().map(|n| (n.max(1) as f64).powf(-0.5)))
-        {
+        // Without features the products are zeros, which an infinite scale would make NaN.
+        let features = features.maximum(&Dim::int(1));
+        let scores = match options.scale.or(features.fixed().map(|n| (n as f64).powf(-0.5))) {
             Some(scale) => products * scale,
             None => &products * Array::full((), features, products.try_dtype()?).rsqrt(),
         };

@@ -149,3 +149,11 @@ fn no_steps_keys_or_examples_give_empty_results_or_zeros() -> Result<()> {
     assert_eq!(concatenate(results.map(|y| y.flatten()), 0).to_vec::<f32>()?, [1.0, 1.0, 0.0, 0.0]);
     Ok(())
 }
+
+/// PyTorch gives the same.
+#[test]
+fn attention_without_features_takes_the_mean() {
+    let plain = nn::Attention::default();
+    let attend = |[x, v]: [&Array; 2]| nn::scaled_dot_product_attention(x, x, v, &plain);
+    crate::ops::ways::near([ones([2, 0]), array([[1.0f32], [3.0]])], attend, full([2, 1], 2.0));
+}
