@@ -68,6 +68,13 @@ fn a_size_is_a_formula_unless_that_is_long() -> Result<()> {
     let shell = with_graph(&Graph::new([("y", x.tile(3)), ("z", thinned)])?)?;
     let text = shell.run("show net.json");
     assert!(text.contains("y  f32[3*n]") && text.contains("z  f32[~1]"), "{text}");
+
+    let triples = var("x", dims![&x.dims()[0] * &jounce::Dim::int(3)], DType::F32);
+    let shell = with_graph(&Graph::new([("y", -triples)])?)?;
+    let text = shell.run("show net.json");
+    assert!(text.contains("x  f32[3*n]") && text.contains("assuming n = 8"), "{text}");
+    assert!(shell.run("show net.json --shape x=12").contains("y  f32[12]"));
+    shell.refuses("show net.json --shape x=10", "declared as 3*n");
     Ok(())
 }
 

@@ -231,7 +231,10 @@ fn indices_wrap_once_and_slices_clamp() {
         fails([ones([len])], |[x]| x.slice(s![index]), "out of range");
     }
     fails([ones([3]), array(3)], |[x, i]| x.pad([(0, 0)], x.take(i, 0)), "out of range");
-    fails([array([3])], |[labels]| one_hot(labels, 3), "out of range");
+    for label in [3, -4, -100] {
+        fails([array([label])], |[labels]| one_hot(labels, 3), "out of range");
+    }
+    exact([array([-1])], |[labels]| one_hot(labels, 3), array([[0.0f32, 0.0, 1.0]]));
     exact([arange(5)], |[x]| x.slice(s![0..0]), arange(0));
     exact([arange(5)], |[x]| x.slice(s![3..-1;-1]), arange(0));
     exact([arange(5)], |[x]| x.slice(s![7..]), arange(0));
