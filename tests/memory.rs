@@ -3,10 +3,13 @@
 
 #![cfg(target_os = "linux")]
 
-use std::process::Command;
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::{env, fs, thread};
+#[path = "suite/capped.rs"]
+mod capped;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::{fs, thread};
+
+use capped::with_address_space;
 use jounce::prelude::*;
 
 /// Keeps the other tests that measure this process waiting.
@@ -113,26 +116,6 @@ fn a_million_eager_steps_hold_memory_level() {
     assert_eager_steps_level_off(1_000_000);
 }
 
-/// Runs the current test again, in a process with this much address space, where it calls `test`.
-fn with_address_space(bytes: usize, test: impl FnOnce() -> Result<()>) {
-    const IS_CHILD: &str = "JOUNCE_TEST_IS_CAPPED";
-    if env::var_os(IS_CHILD).is_some() {
-        return test().unwrap();
-    }
-    let _turn = take_turn();
-    let output = Command::new("sh")
-        .args(["-c", &format!(r#"ulimit -v {} && exec "$0" "$@""#, bytes / 1024)])
-        .arg(env::current_exe().unwrap())
-        .args([thread::current().name().unwrap(), "--exact", "--nocapture"])
-        // Each thread takes address space, and much more with a heap of its own.
-        .envs([("JOUNCE_THREADS", "2"), ("MALLOC_ARENA_MAX", "1")])
-        .envs([(IS_CHILD, "1"), ("JOUNCE_DEVICE", "cpu")])
-        .output()
-        .unwrap();
-    let [out, errors] = [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
-    assert!(out.contains("1 passed"), "{}\n{out}\n{errors}", output.status);
-}
-
 #[track_caller]
 fn assert_out_of_memory<T>(result: Result<T>) {
     let message = result.err().expect("there was memory for it").to_string();
@@ -141,6 +124,7 @@ fn assert_out_of_memory<T>(result: Result<T>) {
 
 #[test]
 fn work_that_cannot_fit_under_a_cap_is_an_error() {
+    let _turn = take_turn();
     with_address_space(1 << 30, || {
         let (huge, x) = (1usize << 40, ones([1 << 18]));
         assert_out_of_memory(zeros([huge]).to_vec::<f32>());
@@ -172,6 +156,7 @@ fn work_that_cannot_fit_under_a_cap_is_an_error() {
         );
         assert_out_of_memory(half.copy().check());
         assert_out_of_memory(Graph::new([("y", &variable + &half)])?.try_to_json());
+        assert_out_of_memory(Graph::from_json(&"{".repeat(2 << 20)));
         let mut state = half.clone();
         hybridize_mut(|state: &mut Array, (): &()| *state += 1)(&mut state, &());
         assert_out_of_memory(state.check());
@@ -192,6 +177,7 @@ fn results_that_together_exceed_the_machine_are_refused() {
         return eprintln!("skipped: this system does not overcommit");
     }
     let all = reported("/proc/meminfo", "MemTotal:") + reported("/proc/meminfo", "SwapTotal:");
+    let _turn = take_turn();
     with_address_space(3 * all, || {
         let results: Vec<_> = (0..16).map(|k| Array::full([all / 4], k, DType::U8)).collect();
         let message = eval(&results).unwrap_err().to_string();

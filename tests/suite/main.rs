@@ -4,6 +4,8 @@
 #[allow(clippy::needless_borrows_for_generic_args, reason = "operands may be owned or borrowed")]
 mod api;
 mod buffers;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod capped;
 mod collective_order;
 mod collective_rules;
 mod command;

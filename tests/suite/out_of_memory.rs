@@ -1,10 +1,9 @@
 //! Under a memory cap, a routine that lacks working memory gives an error, and the right value once
 //! there is room. The test starts itself again under `ulimit -v`.
 
-use std::process::Command;
-use std::{env, thread};
-
 use jounce::prelude::*;
+
+use crate::capped::with_address_space;
 
 /// The bytes that are given back at a time.
 const UNIT: usize = 128 << 10;
@@ -74,19 +73,6 @@ fn squeeze_all() -> Result<()> {
 }
 
 #[test]
-fn routines_report_a_lack_of_working_memory() -> Result<()> {
-    if env::var_os("JOUNCE_TEST_CAPPED").is_some() {
-        return squeeze_all();
-    }
-    let output = Command::new("sh")
-        .args(["-c", r#"ulimit -v 4000000 && exec "$0" "$1" --exact --nocapture"#])
-        .arg(env::current_exe().unwrap())
-        .arg(thread::current().name().unwrap())
-        .envs([("JOUNCE_TEST_CAPPED", "1"), ("JOUNCE_DEVICE", "cpu"), ("JOUNCE_THREADS", "2")])
-        .envs([("MALLOC_ARENA_MAX", "1"), ("MALLOC_MMAP_THRESHOLD_", "65536")])
-        .env("RUST_BACKTRACE", "0")
-        .output()
-        .unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    Ok(())
+fn routines_report_a_lack_of_working_memory() {
+    with_address_space(4_000_000 * 1024, squeeze_all);
 }
