@@ -369,6 +369,8 @@ impl<'a> Printer<'a> {
             LaneOp::Fma => emit!(self, "fma.rn.{ty} {to}, {args}"),
             LaneOp::Sqrt => emit!(self, "sqrt.rn.{ty} {to}, {args}"),
             LaneOp::Neg => emit!(self, "neg.{ty} {to}, {args}"),
+            // `abs.f64` leaves a NaN its sign, which would then show through `copysign`.
+            LaneOp::Abs if lane == Lane::F64 => emit!(self, "and.b64 {to}, {args}, {}", i64::MAX),
             LaneOp::Abs => emit!(self, "abs.{ty} {to}, {args}"),
             // PTX's own minimum and maximum drop NaNs, and put the two zeros in order.
             LaneOp::Min | LaneOp::Max if float => {

@@ -223,6 +223,25 @@ fn division_by_a_constant_truncates() {
 }
 
 #[test]
+fn the_magnitude_of_a_double_has_no_sign_even_if_it_is_a_nan() {
+    const COUNT: usize = 32;
+    let draft = Draft::new(COUNT);
+    let (cells, index) = (draft.array(0, DType::I64), draft.thread());
+    cells.store(index, cells.load(index).bitcast(F64).op(LaneOp::Abs, &[]).bitcast(I64));
+    let commands = [draft.finish("magnitude", 1)];
+    let places = [Place { allocation: 0, offset: 0, bytes: 8 * COUNT }];
+
+    let mut values = [-f64::NAN, -1.5, -0.0, 2.0].repeat(COUNT / 4);
+    let expected: Vec<_> = values.iter().map(|value| value.abs().to_bits()).collect();
+    let backend = open_interpreter().unwrap();
+    let memory = backend.allocate(ALIGN).unwrap();
+    backend.upload(bytemuck::cast_slice(&values), &memory).unwrap();
+    backend.prepare(&commands, &places).unwrap().launch(&[&memory]).unwrap();
+    backend.download(&memory, bytemuck::cast_slice_mut(&mut values)).unwrap();
+    assert_eq!(bytemuck::cast_slice::<f64, u64>(&values), expected);
+}
+
+#[test]
 fn parameters_may_pass_4_kib_and_the_real_limit_is_named() {
     let with_params = |count: usize| {
         let draft = Draft::new(32);

@@ -113,7 +113,6 @@ macro_rules! float {
             "fma.rn" => lanes!(|a: $t, b: $t, c: $t| a.mul_add(b, c)),
             "sqrt.rn" => lanes!(|a: $t| a.sqrt()),
             "neg" => lanes!(|a: $t| -a),
-            "abs" => lanes!(|a: $t| a.abs()),
             "setp.neu" => lanes!(|a: $t, b: $t| a != b),
             op => comparison!(op, $t),
         }
@@ -140,6 +139,8 @@ pub fn function(opcode: &str) -> Option<(Function, usize)> {
         ("shl", "b32" | "b64") => lanes!(|a: u64, b: u32| a.unbounded_shl(b)),
         ("abs", "s32") => lanes!(|a: i32| a.wrapping_abs()),
         ("abs", "s64") => lanes!(|a: i64| a.wrapping_abs()),
+        ("abs", "f32") => lanes!(|a: f32| a.abs()),
+        ("abs", "f64") => lanes!(|a: f64| if a.is_nan() { a } else { a.abs() }),
         ("mad.wide", "s32") => lanes!(|a: i32, b: i32, c: i64| c.wrapping_add(a as i64 * b as i64)),
         (_, "u32") | ("shr" | "setp.eq" | "setp.ne", "b32") => integer!(op, u32, u64),
         (_, "u64") | ("shr" | "setp.eq" | "setp.ne", "b64") => integer!(op, u64, u128),

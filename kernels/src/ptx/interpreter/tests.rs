@@ -55,6 +55,8 @@ fn arithmetic_follows_the_isa() {
         ("cvt.rzi.s32.f64 %r1, 0d7FF8000000000000;", 0x8000_0000),
         ("cvt.rmi.f32.f32 %r1, 0fBF000000;", (-1f32).to_bits()),
         ("sub.rn.f32 %r1, 0f7F800000, 0f7F800000;", 0x7fff_ffff),
+        ("abs.f64 %d2, 0dBFF0000000000000; mov.b64 {%r2, %r1}, %d2;", 0x3ff0_0000),
+        ("abs.f64 %d2, 0dFFF8000000000000; mov.b64 {%r2, %r1}, %d2;", 0xfff8_0000),
         // (1 + 2^-23)^2 - (1 + 2^-22) is 2^-46 only if it is rounded once.
         ("fma.rn.f32 %r1, 0f3F800001, 0f3F800001, 0fBF800002;", (127 - 46) << 23),
         ("setp.ne.f32 %p0, 0f7FC00000, 0f00000000; selp.b32 %r1, 1, 2, %p0;", 2),
