@@ -1,17 +1,15 @@
 //! Which process of which job this is.
 
 use std::io::{self, Write};
+use std::process;
 use std::sync::LazyLock;
-use std::{env, process};
 
-/// Where launchers say how many processes they started: Open MPI, MPICH and its kin, and Slurm.
-const SIZES: [&str; 3] = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"];
+use super::launch::Launch;
 
 /// The rank of this process, and the number of ranks.
 static JOB: LazyLock<(usize, usize)> = LazyLock::new(|| {
-    let launched = SIZES.into_iter().find_map(|name| env::var(name).ok()?.parse().ok());
     // Copies that each took themselves for the whole job would train apart and write the same files.
-    join(launched).unwrap_or_else(|cause| {
+    join(Launch::of_process()).unwrap_or_else(|cause| {
         report(&cause);
         process::exit(1)
     })
@@ -21,7 +19,7 @@ static JOB: LazyLock<(usize, usize)> = LazyLock::new(|| {
 ///
 /// The first use of this module starts MPI, and the end of the process finishes it. If a launcher
 /// has started several processes that cannot reach each other, as without the feature `mpi`, each
-/// prints why and exits.
+/// that it has told of the others prints why and exits.
 ///
 /// ```
 /// # use jounce::distributed;
@@ -47,15 +45,15 @@ pub(super) fn report(cause: &str) {
     _ = io::stderr().write_all(format!("jounce: {cause}\n").as_bytes());
 }
 
-fn join(launched: Option<usize>) -> Result<(usize, usize), String> {
+fn join(launch: Launch) -> Result<(usize, usize), String> {
     #[cfg(feature = "mpi")]
-    if let Some(job) = super::mpi::join(launched)? {
+    if let Some(job) = super::mpi::join(launch)? {
         return Ok(job);
     }
-    match launched {
-        Some(size @ 2..) => {
-            Err(format!("this is one of {size} ranks, but it was built without the feature `mpi`"))
-        }
-        _ => Ok((0, 1)),
+    if launch == Launch::Several {
+        return Err(
+            "this is one of several ranks, but it was built without the feature `mpi`".into()
+        );
     }
+    Ok((0, 1))
 }

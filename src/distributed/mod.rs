@@ -5,6 +5,7 @@
 
 mod collectives;
 mod job;
+mod launch;
 #[cfg(feature = "mpi")]
 mod mpi;
 mod shard;

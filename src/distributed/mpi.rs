@@ -2,13 +2,14 @@
 
 #![allow(unsafe_code)]
 
-use std::env;
 use std::ffi::c_int;
 
 use jounce_kernels::{Ranks, join_ranks, leave_ranks};
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, CommunicatorCollectives, Root};
 use mpi::{Threading, environment};
+
+use super::launch::Launch;
 
 /// A copy of the world, so that no other user of MPI in the process sees these messages.
 struct World {
@@ -25,11 +26,10 @@ unsafe extern "C" {
     safe fn atexit(callback: extern "C" fn()) -> c_int;
 }
 
-/// Joins the job, if there is one, and returns this rank and the number of ranks. `launched` is
-/// that number according to the launcher.
-pub(super) fn join(launched: Option<usize>) -> Result<Option<(usize, usize)>, String> {
+/// Joins the job, if there is one, and returns this rank and the number of ranks.
+pub(super) fn join(launch: Launch) -> Result<Option<(usize, usize)>, String> {
     if !environment::is_initialized() {
-        if launched.map_or(env::var_os("PMIX_RANK").is_none(), |size| size == 1) {
+        if launch == Launch::Alone {
             return Ok(None);
         }
         // Dropping the universe would finish MPI.
@@ -41,11 +41,10 @@ pub(super) fn join(launched: Option<usize>) -> Result<Option<(usize, usize)>, St
     }
     let all = SimpleCommunicator::world().duplicate();
     let (rank, count) = (all.rank() as usize, all.size() as usize);
-    if let Some(size @ 2..) = launched.filter(|_| count == 1) {
-        return Err(format!(
-            "this is one of {size} ranks, but MPI sees no other: use the launcher of the MPI \
-             library that the program was built with, or `srun --mpi=pmix`"
-        ));
+    if launch == Launch::Several && count == 1 {
+        let cause = "this is one of several ranks, but MPI sees no other: use the launcher of the \
+                     MPI library that the program was built with, or `srun --mpi=pmix`";
+        return Err(cause.into());
     }
     join_ranks(Box::leak(Box::new(World { all, rank, count })));
     Ok(Some((rank, count)))
