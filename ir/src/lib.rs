@@ -66,7 +66,7 @@ pub use nans::NanSearch;
 pub use num_complex::{Complex, Complex32, Complex64};
 pub use op::{Op, Reduction, ScatterMode, Side};
 pub use scalar::Scalar;
-pub use shape::{Axes, MAX_ELEMENTS, MAX_RANK, Shape, Type};
+pub use shape::{Axes, MAX_ELEMENTS, MAX_RANK, Shape, Type, inverse_order};
 pub use simplify::{simplify, simplify_outside};
 pub use sizes::Sizes;
 pub use sparse::{Entries, Fallback, Lowered, Sparse, Storage, lower_sparse};

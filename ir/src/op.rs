@@ -208,6 +208,11 @@ macro_rules! with_shape {
 }
 
 impl Op {
+    /// The value of a dimension, which is a constant if the dimension is a number.
+    pub(crate) fn value_of(dim: &Dim) -> Self {
+        dim.as_int().map_or_else(|| Self::Size(dim.clone()), |size| Self::Const(size.into()))
+    }
+
     /// The name in text, JSON and errors.
     pub fn name(&self) -> &'static str {
         match self {

@@ -157,6 +157,13 @@ impl fmt::Debug for Axes {
     }
 }
 
+/// The order of axes that undoes a permutation.
+pub fn inverse_order(order: &[usize]) -> Vec<usize> {
+    let mut inverse = vec![0; order.len()];
+    order.iter().enumerate().for_each(|(to, &from)| inverse[from] = to);
+    inverse
+}
+
 /// What is known of a value before it is computed.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Type {

@@ -1,5 +1,7 @@
 //! Strided views of a buffer.
 
+use std::fmt;
+
 use jounce_ir::Axes;
 use smallvec::SmallVec;
 
@@ -113,5 +115,30 @@ impl Layout {
         view.sizes[axis] = len;
         view.strides[axis] = if len > 1 { self.strides[axis] * step } else { 0 };
         view
+    }
+}
+
+/// A contiguous array as three axes: one of its own, and those before and after it merged.
+#[derive(Clone, Copy, Debug)]
+pub struct Along {
+    pub outer: usize,
+    pub len: usize,
+    pub inner: usize,
+}
+
+impl Along {
+    pub fn new(sizes: &[usize], axis: usize) -> Self {
+        let (outer, inner) = (sizes[..axis].iter().product(), sizes[axis + 1..].iter().product());
+        Self { outer, len: sizes[axis], inner }
+    }
+
+    pub fn elements(self) -> usize {
+        self.outer * self.len * self.inner
+    }
+}
+
+impl fmt::Display for Along {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "[{},{},{}]", self.outer, self.len, self.inner)
     }
 }

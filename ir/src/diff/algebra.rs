@@ -298,7 +298,7 @@ impl Algebra {
 
     /// A dimension as a 0-d value.
     pub fn size(&mut self, dim: &Dim) -> Result<Value> {
-        self.emit(dim.as_int().map_or_else(|| Op::Size(dim.clone()), |n| Op::Const(n.into())), &[])
+        self.emit(Op::value_of(dim), &[])
     }
 
     /// `x` without its first entry along an axis, or else without its last.

@@ -9,7 +9,7 @@ use super::scan::Scan;
 use super::{Algebra, Tangent, collective, custom, linalg, pullback, sparse};
 use crate::{
     Axes, Binary, Compare, Control, Dim, Error, Node, Op, Reduction, Result, Scalar, ScatterMode,
-    Shape, Sparse, Unary, Value,
+    Shape, Sparse, Unary, Value, inverse_order,
 };
 
 /// Given that `outputs` are linear in `inputs`, pulls a cotangent of each back to the inputs.
@@ -195,9 +195,7 @@ impl Transposer<'_> {
             Op::Reshape(ref shape) => self
                 .give_moved(x[0], c, |g, c| g.reshape_from(c, shape.clone(), first.shape.clone())),
             Op::Permute(ref order) => {
-                let mut inverse = vec![0; order.len()];
-                order.iter().enumerate().for_each(|(to, &from)| inverse[from] = to);
-                self.give_moved(x[0], c, |g, c| g.permute(c, inverse.clone()))
+                self.give_moved(x[0], c, |g, c| g.permute(c, inverse_order(order)))
             }
             Op::Slice { axis, step, .. } => {
                 self.sums.add_patch(self.g, x[0], Patch { axis, start: x[1], step, cotangent: c })

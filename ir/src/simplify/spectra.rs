@@ -29,7 +29,7 @@ pub(super) fn share(graph: Graph) -> Graph {
         let whole = b.apply(Op::Linalg(op), x);
         let (axis, len) = (b.ty(whole).rank() - 2, Dim::int(1));
         let last = &b.ty(whole).shape[axis] - &len;
-        let start = b.apply(last.as_int().map_or(Op::Size(last), |n| Op::Const(n.into())), &[]);
+        let start = b.apply(Op::value_of(&last), &[]);
         b.apply(Op::Slice { axis, len, step: 1 }, &[whole, start])
     })
 }

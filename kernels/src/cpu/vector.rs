@@ -28,7 +28,7 @@ pub struct Function {
 impl Function {
     /// Whether any vector has 64-bit lanes.
     pub fn is_wide(&self) -> bool {
-        self.types.iter().any(|ty| matches!(ty, Ty::Vector(Lane::I64 | Lane::F64)))
+        self.types.iter().any(|ty| matches!(ty, Ty::Vector(lane) if lane.is_wide()))
     }
 }
 

@@ -4,11 +4,10 @@
 //! next. Doing the elementwise ops, slices and joins between them in the convolution's order makes
 //! the two cancel.
 
-use jounce_ir::{Graph, Node, Op, Role, Value, Values, simplify_outside};
+use jounce_ir::{Graph, Node, Op, Role, Value, Values, inverse_order, simplify_outside};
 use petgraph::unionfind::UnionFind;
 
 use super::clusters::maker;
-use super::orient::inverse;
 
 /// Rearranges a simplified graph, which may have named sizes.
 pub fn keep_last(graph: Graph) -> Graph {
@@ -42,7 +41,7 @@ pub fn keep_last(graph: Graph) -> Graph {
         }
         let mut operands = Values::from(operands);
         for x in &mut operands[..count] {
-            *x = b.apply(Op::Permute(inverse(order).into()), &[*x]);
+            *x = b.apply(Op::Permute(inverse_order(order).into()), &[*x]);
         }
         let result = b.apply(op, &operands);
         b.apply(Op::Permute(order.clone()), &[result])

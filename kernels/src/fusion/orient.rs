@@ -4,7 +4,7 @@
 //! results back, costs nothing, and lets the kernel follow a transposed input through memory, or
 //! take in a reduction over middle axes as it goes.
 
-use jounce_ir::{Axes, Graph, Op, Values, simplify_outside};
+use jounce_ir::{Axes, Graph, Op, Values, inverse_order, simplify_outside};
 
 use super::clusters::{Choices, Cluster, maker};
 use super::unroll::{MIN_ELEMENTS, best_axis};
@@ -23,7 +23,7 @@ pub fn orient(graph: &Graph) -> Option<Graph> {
         let permute = |&x| b.apply(Op::Permute(order.iter().copied().collect()), &[x]);
         let permuted: Values = operands.iter().map(permute).collect();
         let result = b.apply(node.op.clone(), &permuted);
-        b.apply(Op::Permute(inverse(order).into_iter().collect()), &[result])
+        b.apply(Op::Permute(inverse_order(order).into_iter().collect()), &[result])
     })))
 }
 
@@ -31,7 +31,9 @@ pub fn orient(graph: &Graph) -> Option<Graph> {
 fn like_sources(graph: &Graph, cluster: &Cluster) -> Option<Vec<usize>> {
     let makers = || cluster.sources.iter().map(|&source| maker(graph, source));
     let (permute, order) = makers().flatten().find_map(|op| match op {
-        Op::Permute(order) if !order.ends_with(&[order.len() - 1]) => Some((op, inverse(order))),
+        Op::Permute(order) if !order.ends_with(&[order.len() - 1]) => {
+            Some((op, inverse_order(order)))
+        }
         _ => None,
     })?;
     let whole = makers().filter(|op| !matches!(op, Some(Op::Broadcast { .. })));
@@ -55,10 +57,4 @@ fn for_reductions(graph: &Graph, cluster: &Cluster) -> Option<Vec<usize>> {
     let order: Vec<usize> = groups.into_iter().flat_map(Axes::iter).collect();
     let moves = !order.iter().filter(|&&axis| long.contains(axis)).is_sorted();
     (moves && best_axis(graph, cluster).is_none()).then_some(order)
-}
-
-pub fn inverse(order: &[usize]) -> Vec<usize> {
-    let mut inverse = vec![0; order.len()];
-    order.iter().enumerate().for_each(|(to, &from)| inverse[from] = to);
-    inverse
 }

@@ -2,7 +2,7 @@
 //! written in.
 //!
 //! A register holds one value per lane. On a CPU the lanes are those of a vector; on a GPU they
-//! would be threads.
+//! are threads.
 
 #[cfg(test)]
 pub(crate) mod reference;
@@ -22,6 +22,18 @@ pub enum Lane {
     F32,
     /// An IEEE 754 double.
     F64,
+}
+
+impl Lane {
+    /// Whether it holds floats.
+    pub fn is_float(self) -> bool {
+        matches!(self, Self::F32 | Self::F64)
+    }
+
+    /// Whether it has 64 bits.
+    pub fn is_wide(self) -> bool {
+        matches!(self, Self::I64 | Self::F64)
+    }
 }
 
 /// A value in static single assignment form.

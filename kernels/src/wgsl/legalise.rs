@@ -139,7 +139,7 @@ impl<'a> Legaliser<'a> {
 
     pub fn op(&mut self, op: LaneOp, args: &[Reg]) -> String {
         let lane = self.types[args[args.len() - 1].index()];
-        let is_float = matches!(lane, Lane::F32 | Lane::F64);
+        let is_float = lane.is_float();
         let [a, b, c] = [0, 1, 2].map(|i| args.get(i).copied().map(name).unwrap_or_default());
         if self.dialect.double.is_none()
             && let Some(emulated) = doubles::op(op, lane, [&a, &b, &c])
@@ -238,7 +238,7 @@ impl<'a> Legaliser<'a> {
         let key = |reg| if is_emulated { doubles::key(&name(reg)) } else { name(reg) };
         let mut text = format!("({} {symbol} {})", key(a), key(b));
         for &reg in &[a, b][usize::from(a == b)..] {
-            if matches!(lane, Lane::F32 | Lane::F64) && self.facts[reg.index()] != Fact::Constant {
+            if lane.is_float() && self.facts[reg.index()] != Fact::Constant {
                 text += &format!(" {unless_nan}{}", self.library.call("nan", lane, &name(reg)));
             }
         }

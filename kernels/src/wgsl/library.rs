@@ -199,5 +199,5 @@ pub fn type_name(lane: Lane) -> &'static str {
 
 /// The unsigned integer that is as wide as a number.
 pub fn unsigned_name(lane: Lane) -> &'static str {
-    if matches!(lane, Lane::I64 | Lane::F64) { "u64" } else { "u32" }
+    if lane.is_wide() { "u64" } else { "u32" }
 }

@@ -119,8 +119,7 @@ impl Emitter {
 
     /// The value of a dimension in every element of the shape of `like`.
     pub fn size(&mut self, dim: &Dim, like: Value) -> Value {
-        let op = dim.as_int().map_or_else(|| Op::Size(dim.clone()), |size| Op::Const(size.into()));
-        let size = self.apply(op, &[]);
+        let size = self.apply(Op::value_of(dim), &[]);
         self.spread(size, like)
     }
 

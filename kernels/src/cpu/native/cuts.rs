@@ -10,6 +10,7 @@ use jounce_ir::{Graph, Node, Op, Value};
 use petgraph::unionfind::UnionFind;
 
 use super::count;
+use crate::layout::Along;
 
 /// Up to so many parts, a register for each is cheaper than shuffling them within fewer.
 const FEW_PARTS: usize = 6;
@@ -92,7 +93,7 @@ fn parts(graph: &Graph, node: &Node) -> Option<(Value, Vec<Range<usize>>)> {
         Op::Concat(axis) => (node.result(), axis, &node.operands[..]),
         _ => return None,
     };
-    let (outer, _, inner) = super::views::around(&graph.ty(whole).shape.fixed()?, axis);
+    let Along { outer, inner, .. } = Along::new(&graph.ty(whole).shape.fixed()?, axis);
     let mut end = match node.op {
         Op::Concat(_) => 0,
         _ => usize::try_from(graph.constant(node.operands[1])?.to::<i64>())

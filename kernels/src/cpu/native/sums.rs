@@ -4,7 +4,8 @@ use jounce_ir::{Axes, Binary, DType, Kind, Op, Reduction};
 
 use super::cuts::{Pieces, chunks};
 use super::elements::{Array, Element, Emitter};
-use super::views::{Shaped, around};
+use super::views::Shaped;
+use crate::layout::Along;
 
 /// The most running sums that a product keeps, so that their latencies overlap.
 const MAX_CHAINS: usize = 4;
@@ -19,7 +20,7 @@ impl Emitter {
     ) -> Option<Array> {
         let (mut sizes, mut x) = (sizes.to_vec(), self.cast(x, dtype, dtype.working())?);
         for axis in axes.iter() {
-            x = self.reduce_axis(op, dtype.working(), x, around(&sizes, axis))?;
+            x = self.reduce_axis(op, dtype.working(), x, Along::new(&sizes, axis))?;
             sizes[axis] = 1;
         }
         self.cast(&x, dtype.working(), dtype)
@@ -31,7 +32,7 @@ impl Emitter {
         op: Reduction,
         dtype: DType,
         mut x: Array,
-        (outer, mut len, inner): (usize, usize, usize),
+        Along { outer, mut len, inner }: Along,
     ) -> Option<Array> {
         if x.is_empty() {
             let is_defined = matches!(op, Reduction::Sum | Reduction::Prod);
@@ -65,7 +66,7 @@ impl Emitter {
         dtype: DType,
         [(sizes, a), (_, b)]: [Shaped; 2],
     ) -> Option<Array> {
-        let ((outer, len, inner), working) = (around(sizes, axis), dtype.working());
+        let (Along { outer, len, inner }, working) = (Along::new(sizes, axis), dtype.working());
         let (a, mut y) = (self.cast(a, dtype, working)?, self.cast(b, dtype, working)?);
         let places = |step: usize| {
             let entry = if reverse { len - 1 - step } else { step };
@@ -98,7 +99,12 @@ impl Emitter {
             let terms = (0..count * k).map(|term| (term / k, term % k));
             let (a, b): (Array, Array) = terms.map(factors).unzip();
             let products = self.map_all(&mul, working, &[&a, &b])?;
-            self.reduce_axis(Reduction::Sum, working, products, (count, k, 1))?
+            self.reduce_axis(
+                Reduction::Sum,
+                working,
+                products,
+                Along { outer: count, len: k, inner: 1 },
+            )?
         } else {
             let (chains, mut sums) = ((k / 3).clamp(1, MAX_CHAINS), Vec::<Array>::new());
             for j in 0..k {

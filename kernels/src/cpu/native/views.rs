@@ -3,11 +3,7 @@
 use jounce_ir::Op;
 
 use super::elements::{Array, Element};
-
-/// The elements before an axis, along it and after it.
-pub fn around(sizes: &[usize], axis: usize) -> (usize, usize, usize) {
-    (sizes[..axis].iter().product(), sizes[axis], sizes[axis + 1..].iter().product())
-}
+use crate::layout::Along;
 
 /// An operand: its sizes and its elements.
 pub type Shaped<'a> = (&'a [usize], &'a [Element]);
@@ -16,7 +12,7 @@ pub type Shaped<'a> = (&'a [usize], &'a [Element]);
 /// view, or has a start that is not a constant in range.
 pub fn view(op: &Op, operands: &[Shaped], sizes: &[usize]) -> Option<Array> {
     let &(from, x) = operands.first()?;
-    let stride = |axis: usize| around(from, axis).2;
+    let stride = |axis: usize| Along::new(from, axis).inner;
     Some(match *op {
         Op::Reshape(_) => x.to_vec(),
         Op::Broadcast { axes, .. } => {
@@ -35,7 +31,7 @@ pub fn view(op: &Op, operands: &[Shaped], sizes: &[usize]) -> Option<Array> {
             padded
         }
         Op::Concat(axis) => {
-            let (outer, mut joined) = (around(sizes, axis).0, Array::new());
+            let (outer, mut joined) = (Along::new(sizes, axis).outer, Array::new());
             for row in 0..outer {
                 for (_, x) in operands {
                     joined.extend(&x[row * x.len() / outer..][..x.len() / outer]);
@@ -63,7 +59,7 @@ fn places(
     len: usize,
 ) -> Option<impl Iterator<Item = usize>> {
     let Element::Constant(start) = start else { return None };
-    let (outer, size, inner) = around(whole, axis);
+    let Along { outer, len: size, inner } = Along::new(whole, axis);
     let entry = |i: usize| {
         let entry = (i as i64).checked_mul(step)?.checked_add(i64::from_ne_bytes(start))?;
         usize::try_from(entry).ok().filter(|&entry| entry < size)

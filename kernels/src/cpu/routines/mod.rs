@@ -25,7 +25,7 @@ use std::fmt;
 
 use jounce_ir::{DType, Op, Result, with_element};
 
-use crate::layout::Layout;
+use crate::layout::{Along, Layout};
 #[cfg(target_arch = "x86_64")]
 use conv::Convolution;
 use entries::{Sparse, Vectorised};
@@ -225,30 +225,5 @@ impl fmt::Display for Routine {
                 write!(f, "{whole} at {len} entries, step {step}")
             }
         }
-    }
-}
-
-/// A contiguous array as three axes: one of its own, and those before and after it merged.
-#[derive(Clone, Copy, Debug)]
-struct Along {
-    outer: usize,
-    len: usize,
-    inner: usize,
-}
-
-impl Along {
-    fn new(sizes: &[usize], axis: usize) -> Self {
-        let (outer, inner) = (sizes[..axis].iter().product(), sizes[axis + 1..].iter().product());
-        Self { outer, len: sizes[axis], inner }
-    }
-
-    fn elements(self) -> usize {
-        self.outer * self.len * self.inner
-    }
-}
-
-impl fmt::Display for Along {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "[{},{},{}]", self.outer, self.len, self.inner)
     }
 }

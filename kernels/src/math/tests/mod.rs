@@ -124,7 +124,7 @@ pub(crate) fn run(op: &Op, args: &[Scalar], known: Option<usize>) -> Scalar {
         assert_eq!(held, result.cast(DType::F32), "{op:?} of {args:?} is not rounded");
     }
     if args.iter().chain([&result]).all(|value| value.dtype().size() < 8) {
-        let wide = target.regs.iter().any(|(lane, ..)| matches!(lane, Lane::I64 | Lane::F64));
+        let wide = target.regs.iter().any(|(lane, ..)| lane.is_wide());
         assert!(!wide, "{op:?} of {args:?} uses a 64-bit lane");
     }
     result

@@ -14,7 +14,7 @@ impl Selector<'_> {
     pub(super) fn lane_op(&mut self, op: LaneOp, args: &[Reg]) -> Value {
         let (a, b) = (args[0], args[args.len() - 1]);
         let lane = self.lane(b);
-        let is_float = matches!(lane, Lane::F32 | Lane::F64);
+        let is_float = lane.is_float();
         let sign = 1 << (8 * width(lane) - 1);
         match op {
             _ if lane == Lane::Mask => self.mask_op(op, args),

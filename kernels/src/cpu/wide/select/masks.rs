@@ -168,7 +168,7 @@ impl Selector<'_> {
 /// The immediate of a comparison, whose operands may have changed places.
 fn predicate(compare: Compare, lane: Lane, swapped: bool) -> u8 {
     // For floats the plain negations would hold for NaN, so they take the ordered `>` and `>=`.
-    let ordered = if matches!(lane, Lane::F32 | Lane::F64) { 8 } else { 0 };
+    let ordered = if lane.is_float() { 8 } else { 0 };
     match (compare, swapped) {
         (Compare::Eq, _) => 0,
         (Compare::Ne, _) => 4,

@@ -206,8 +206,5 @@ impl Selector<'_> {
 
 /// The bytes in a lane of numbers.
 fn width(lane: Lane) -> usize {
-    match lane {
-        Lane::I64 | Lane::F64 => 8,
-        Lane::I32 | Lane::F32 | Lane::Mask => 4,
-    }
+    if lane.is_wide() { 8 } else { 4 }
 }

@@ -8,7 +8,7 @@ use super::divide;
 use crate::gpu::builder::{Num, Nums};
 use crate::gpu::draft::{Array, Draft};
 use crate::gpu::schedule::Operand;
-use crate::lanes::{Lane, LaneOp};
+use crate::lanes::LaneOp;
 use crate::layout::Layout;
 
 /// The axis that numbers a factor's lines: the rows of the left one, the columns of the right.
@@ -111,8 +111,7 @@ impl Product {
     /// Adds the outer product of two lists of elements to row-major sums.
     pub fn accumulate<'a>(&self, sums: &mut [Num<'a>], left: &[Num<'a>], right: &[Num<'a>]) {
         let add_product = |sum: &mut Num<'a>, x: Num<'a>, y: Num<'a>| {
-            let is_float = matches!(x.lane(), Lane::F32 | Lane::F64);
-            *sum = if is_float { x.op(LaneOp::Fma, &[y, *sum]) } else { x * y + *sum };
+            *sum = if x.lane().is_float() { x.op(LaneOp::Fma, &[y, *sum]) } else { x * y + *sum };
         };
         let parts = self.parts();
         let pairs = left.chunks(parts).flat_map(|x| right.chunks(parts).map(move |y| (x, y)));
