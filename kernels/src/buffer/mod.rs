@@ -167,28 +167,20 @@ impl Buffer {
             let copies = parts.iter().map(|part| part.copy_to(device));
             return Self::from_parts(copies.collect::<Result<_>>()?);
         }
-        if self.lease().is_some() && device != Device::CPU {
-            return self.copy_to(Device::CPU)?.copy_to(device);
-        }
-        let copy = Self::uninit_on(device, self.len())?;
-        match (self.lease(), copy.lease()) {
-            _ if self.is_empty() => {}
-            (_, Some(to)) => to.gpu.backend.upload(self.bytes()?, to.allocation())?,
-            (Some(from), None) => {
-                // SAFETY: the copy has this length, nothing else can see it yet, and the bytes are
-                // initialised before they are borrowed.
-                let bytes = unsafe {
-                    copy.as_ptr().write_bytes(0, copy.len());
-                    std::slice::from_raw_parts_mut(copy.as_ptr(), copy.len())
-                };
-                from.gpu.backend.download(from.allocation(), bytes)?;
+        match (self.lease(), device == Device::CPU) {
+            _ if self.is_empty() => Self::uninit_on(device, 0),
+            (None, true) => Self::from_bytes(self.bytes()?),
+            (None, false) => {
+                let copy = Self::uninit_on(device, self.len())?;
+                let to = copy.lease().expect("a buffer on a GPU has a lease");
+                to.gpu.backend.upload(self.bytes()?, to.allocation())?;
+                Ok(copy)
             }
-            // SAFETY: both are host buffers of this length, and nothing else can see the copy yet.
-            (None, None) => unsafe {
-                copy.as_ptr().copy_from_nonoverlapping(self.as_ptr(), self.len());
-            },
+            (Some(from), true) => Self::zeroed(self.len(), |bytes| {
+                from.gpu.backend.download(from.allocation(), bytes)
+            }),
+            (Some(_), false) => self.copy_to(Device::CPU)?.copy_to(device),
         }
-        Ok(copy)
     }
 
     /// Like [`Self::to`], but the buffer keeps the copy for the next call.
