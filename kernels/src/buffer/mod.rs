@@ -1,6 +1,6 @@
 //! Blocks of memory on any device, shared by reference count and recycled when the last handle goes.
 
-#![allow(unsafe_code)]
+#![allow(unsafe_code)] // Allocates blocks by hand, and counts their handles.
 
 mod block;
 mod guard;

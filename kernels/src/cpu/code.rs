@@ -1,5 +1,5 @@
 //! Machine code in executable memory.
-#![allow(unsafe_code)]
+#![allow(unsafe_code)] // Calls generated code, and flushes the instruction cache.
 
 use jounce_ir::{Error, Result};
 use memmap2::{Mmap, MmapMut};

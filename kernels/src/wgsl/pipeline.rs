@@ -1,6 +1,6 @@
 //! Compiles shaders to pipelines, and keeps the latest.
 
-#![allow(unsafe_code)]
+#![allow(unsafe_code)] // Turns off wgpu's checks of loops and divisions.
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;

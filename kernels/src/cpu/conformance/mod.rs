@@ -1,5 +1,5 @@
 //! Every code generator against an interpreter of the vector IR, bit for bit, on random functions.
-#![allow(unsafe_code)]
+#![allow(unsafe_code)] // Calls generated code on memory between guard pages.
 
 mod generate;
 mod interpret;

@@ -1,6 +1,6 @@
 //! Each operation and access by itself, for this CPU and for the oldest of its family.
 
-#![allow(unsafe_code)]
+#![allow(unsafe_code)] // Calls generated code.
 
 use fastrand::Rng;
 use jounce_ir::{DType, Kind, Scalar, Tensor};

@@ -1,5 +1,5 @@
 //! The shape of the code, and the calling conventions. Values are checked by `cpu::conformance`.
-#![allow(unsafe_code)]
+#![allow(unsafe_code)] // Calls generated code from assembly.
 
 use std::arch::asm;
 

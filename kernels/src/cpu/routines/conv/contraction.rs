@@ -94,6 +94,9 @@ impl Contraction {
     }
 
     /// Gives each thread some terms, and adds up their results in order.
+    ///
+    /// # Safety
+    /// As for [`Self::run`], and the result must be `len` elements with no gaps.
     unsafe fn run_by_terms<V: Vector>(
         &self,
         arrays: Arrays<V::Element>,
@@ -122,6 +125,9 @@ impl Contraction {
         Ok(())
     }
 
+    /// # Safety
+    /// As for [`Self::run`]. The ranges must be within the contraction, and no other thread may
+    /// write their part of the result.
     unsafe fn run_part<V: Vector>(
         &self,
         arrays: &Arrays<V::Element>,

@@ -67,6 +67,8 @@ impl Convolution {
         }
     }
 
+    /// # Safety
+    /// As for [`Self::run`], and `V` must be a vector of the planned dtype that the CPU has.
     unsafe fn run_in<V: Vector>(&self, [a, b]: [*const u8; 2], result: *mut u8) -> Result<()> {
         let Self { geometry, dtype, .. } = self;
         let (left, right) = if geometry.result == Role::Input { (b, a) } else { (a, b) };

@@ -58,6 +58,9 @@ impl<T: Number> Block<'_, T> {
     }
 
     /// Computes the first `W` vectors of every row, and returns their number of columns.
+    ///
+    /// # Safety
+    /// As for [`Self::run`], and each of those vectors must have a column in it.
     #[inline(always)]
     unsafe fn cover<V: Vector<Element = T>, const W: usize, const DEPTHWISE: bool>(
         &self,
@@ -88,6 +91,9 @@ impl<T: Number> Block<'_, T> {
     }
 
     /// Computes from 1 to `H` rows.
+    ///
+    /// # Safety
+    /// As for [`Self::cover`], and the caller must be compiled for the features of `V`.
     #[inline(always)]
     #[allow(clippy::needless_range_loop, reason = "constant ranges unroll into registers")]
     unsafe fn tile<

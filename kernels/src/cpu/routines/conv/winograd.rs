@@ -149,6 +149,9 @@ impl Winograd {
             .map(Planes::<V::Element>::pitch)
     }
 
+    /// # Safety
+    /// As for [`Self::run`]. `room` must hold the planes of one thread, and no other thread may
+    /// write the results of these squares and strips.
     unsafe fn run_part<V: Vector>(
         &self,
         arrays: &Arrays<V::Element>,
@@ -213,6 +216,9 @@ impl Winograd {
         is_finite
     }
 
+    /// # Safety
+    /// `first` must be the planned input, `to` have room for the squares, and the CPU have the
+    /// vectors. There are at most [`DEPTH`] channels.
     unsafe fn transform_inputs<V: Vector>(
         &self,
         first: *const V::Element,
@@ -254,6 +260,9 @@ impl Winograd {
         }
     }
 
+    /// # Safety
+    /// `first` must be the weights of these columns, which are at most one strip, `to` have room
+    /// for the channels, and the CPU have the vectors.
     unsafe fn transform_weights<V: Vector>(
         &self,
         first: *const V::Element,
@@ -313,6 +322,10 @@ impl Winograd {
     }
 
     /// Writes the results, and returns whether all are finite.
+    ///
+    /// # Safety
+    /// `sums` must be complete, `result` be the first of these columns in the planned result, and
+    /// the CPU have the vectors.
     unsafe fn transform_sums<V: Vector>(
         &self,
         sums: Planes<V::Element>,
@@ -365,6 +378,8 @@ impl Winograd {
 /// A transform of `N` values to `M` along one axis. It is no closure, which would lack the CPU's
 /// features.
 trait Transform<const N: usize, const M: usize> {
+    /// # Safety
+    /// The CPU must have the vectors.
     unsafe fn apply<V: Vector>(x: [V; N]) -> [V; M];
 }
 
@@ -399,6 +414,8 @@ impl Transform<4, 2> for Sums {
     }
 }
 
+/// # Safety
+/// The CPU must have the vectors.
 #[inline(always)]
 unsafe fn on_both_axes<V: Vector, F: Transform<N, M>, const N: usize, const M: usize>(
     square: [[V; N]; N],

@@ -30,12 +30,16 @@ floats! {
     f64: __m512d, __m256d;
 }
 
+/// # Safety
+/// As for [`Task::run`], and the CPU must have AVX-512.
 #[target_feature(enable = "avx512f")]
 unsafe fn with_avx512<V: Vector, J: Task<V::Element>>(task: J) -> J::Outcome {
     // SAFETY: the caller's promise.
     unsafe { task.run::<Vectors<V>>() }
 }
 
+/// # Safety
+/// As for [`Task::run`], and the CPU must have AVX2 and FMA.
 #[target_feature(enable = "avx2,fma")]
 unsafe fn with_avx2<V: Vector, J: Task<V::Element>>(task: J) -> J::Outcome {
     // SAFETY: the caller's promise.

@@ -21,6 +21,8 @@ impl Kernel for Dots {
     }
 }
 
+/// # Safety
+/// As for [`Kernel::run`], and the left operand's rows must be contiguous.
 #[inline(always)]
 unsafe fn dots<V: Vector>(whole: &Product<V::Element>) {
     const { assert!(TERMS * size_of::<V::Element>() <= pack::ROOM) };
@@ -52,6 +54,9 @@ unsafe fn dots<V: Vector>(whole: &Product<V::Element>) {
 }
 
 /// Writes or adds the first `H` elements of a column, with `W` independent sums for each.
+///
+/// # Safety
+/// As for [`dots`]. The column must have `H` rows or more, and a contiguous right operand.
 #[inline(always)]
 #[allow(clippy::needless_range_loop, reason = "constant ranges unroll into registers")]
 unsafe fn dot<V: Vector, const H: usize, const W: usize>(column: &Product<V::Element>, add: bool) {

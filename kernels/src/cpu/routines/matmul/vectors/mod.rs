@@ -124,6 +124,8 @@ impl Vectors {
         unsafe { self.start(tiles::Tiles::<true>, product) }
     }
 
+    /// # Safety
+    /// The product must be valid for the kernel, and `T` be `f32` or `f64`.
     #[inline]
     unsafe fn start<K: Kernel, T: Number>(self, kernel: K, product: &Product<T>) {
         // SAFETY: the caller's promise, and `candidates` has checked the CPU.
@@ -160,6 +162,8 @@ unsafe fn call<K: Kernel, V: Vector>(kernel: K, products: &Product<V::Element>) 
     }
 }
 
+/// # Safety
+/// `to` must be valid, and hold a value if `add` is set.
 #[inline(always)]
 unsafe fn put<T: Number>(to: *mut T, sum: T, add: bool) {
     // SAFETY: the caller's promise; an element is written before it is added to.

@@ -67,6 +67,9 @@ impl Kernel for Right {
 }
 
 /// Turns up to a vector's worth of contiguous columns into rows of one vector each.
+///
+/// # Safety
+/// `from` must have these sizes and `to` a whole vector in each row, and the CPU have the vectors.
 #[inline(always)]
 #[allow(clippy::needless_range_loop, reason = "constant ranges unroll into registers")]
 unsafe fn transpose<V: Vector>(
@@ -93,6 +96,9 @@ unsafe fn transpose<V: Vector>(
 }
 
 /// Copies a matrix of any strides.
+///
+/// # Safety
+/// Both must be valid at these sizes.
 #[inline(always)]
 pub(super) unsafe fn elements<T: Copy>(from: Matrix<T>, to: Matrix<T>, sizes: [usize; 2]) {
     for j in 0..sizes[1] {

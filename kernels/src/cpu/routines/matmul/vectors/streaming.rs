@@ -41,6 +41,9 @@ impl Kernel for Streaming {
     }
 }
 
+/// # Safety
+/// As for [`Kernel::run`]. The block must be one row of at most [`BREADTH`] bytes, with contiguous
+/// rows on the right.
 #[inline(always)]
 unsafe fn run_block<V: Vector>(block: &Product<V::Element>, add: bool) {
     let (sums, whole) = (pack::room::<V::Element>(), block.k - block.k % STREAMS);
@@ -62,6 +65,10 @@ unsafe fn run_block<V: Vector>(block: &Product<V::Element>, add: bool) {
 }
 
 /// Adds the first `K` terms to each sum.
+///
+/// # Safety
+/// As for [`run_block`]. The block must have `K` terms or more, and `sums` its columns in whole
+/// vectors.
 #[inline(always)]
 #[allow(clippy::needless_range_loop, reason = "constant ranges unroll into registers")]
 unsafe fn add_terms<V: Vector, const K: usize>(block: &Product<V::Element>, sums: *mut V::Element) {

@@ -57,6 +57,8 @@ impl Kernel for &mut Ahead {
     }
 }
 
+/// # Safety
+/// As for [`run`], and the strips must be `W` vectors wide, the last perhaps in part.
 #[inline(always)]
 unsafe fn cover_all<V: Vector, const H: usize, const W: usize>(
     strips: &Product<V::Element>,
@@ -72,6 +74,9 @@ unsafe fn cover_all<V: Vector, const H: usize, const W: usize>(
 }
 
 /// Computes as many tiles of `H` rows as fit, and returns the rows that are left.
+///
+/// # Safety
+/// As for [`cover_all`].
 #[inline(always)]
 unsafe fn cover<V: Vector, const H: usize, const W: usize>(
     strips: &Product<V::Element>,
@@ -90,6 +95,9 @@ unsafe fn cover<V: Vector, const H: usize, const W: usize>(
 }
 
 /// Writes a strip of `H` rows, or adds to it.
+///
+/// # Safety
+/// As for [`cover_all`], and the strip must have `H` rows.
 #[inline(always)]
 #[allow(clippy::needless_range_loop, reason = "constant ranges unroll into registers")]
 unsafe fn tile<V: Vector, const H: usize, const W: usize>(
@@ -139,6 +147,9 @@ unsafe fn tile<V: Vector, const H: usize, const W: usize>(
 }
 
 /// Moves sums, whose rows are `pitch` apart, into a result whose rows are not contiguous.
+///
+/// # Safety
+/// The product must be valid, and `sums` hold one for each element of its result.
 #[inline(never)]
 unsafe fn spread<T: Number>(sums: *const T, pitch: usize, product: Product<T>) {
     for i in 0..product.m {

@@ -77,6 +77,9 @@ impl<const PACKED: bool> Kernel for Tiles<PACKED> {
 }
 
 /// Packs and computes products of one strip and at most [`TERMS`] terms, several at a time.
+///
+/// # Safety
+/// As for [`Kernel::run`], and the products must be that small.
 #[inline(always)]
 unsafe fn pack_small<V: Vector>(products: &Product<V::Element>) {
     let &Product { count, n, k, .. } = products;
@@ -92,6 +95,9 @@ unsafe fn pack_small<V: Vector>(products: &Product<V::Element>) {
 }
 
 /// Computes one product whose right operand is given as a batch of strips.
+///
+/// # Safety
+/// As for [`Kernel::run`], and each strip must have contiguous rows.
 #[inline(always)]
 unsafe fn run_block<V: Vector>(block: &Product<V::Element>) {
     let width = strip::width::<V>();
