@@ -4,10 +4,11 @@ use std::cell::RefCell;
 
 use super::Rule::{Many, Values};
 use super::{Node, Table};
+use crate::import::arrays::is_constant;
 use crate::import::onnx::node::only;
 use crate::import::onnx::sizes::Value;
 use crate::import::onnx::{proto, unsupported};
-use crate::{Array, DType, Dim, Error, Result, arange, array, cond, scan, while_loop};
+use crate::{Array, DType, Dim, Error, Result, arange, array, cond, eval, scan, while_loop};
 
 pub const TABLE: Table =
     &[("If", Values(branch)), ("Scan", Many(scan_axes)), ("Loop", Many(repeat))];
@@ -34,8 +35,8 @@ impl<'n, 'a, 'm> Tracer<'n, 'a, 'm> {
     }
 
     /// The results of the traced op. What it objects to, such as a carry that grows, is valid ONNX.
-    fn finish(self, results: Vec<Array>) -> Result<Vec<Array>> {
-        self.fault.into_inner().map_or(Ok(()), Err)?;
+    fn finish(&self, results: Vec<Array>) -> Result<Vec<Array>> {
+        self.fault.take().map_or(Ok(()), Err)?;
         results.iter().try_for_each(Array::check).map_err(|fault| unsupported(fault.cause))?;
         Ok(results)
     }
@@ -147,6 +148,17 @@ fn conditional_loop<'m>(
         (i + 1, outputs.next().unwrap_or(array(false)).reshape(()), outputs.collect())
     };
     let start = (Array::zeros((), DType::I64), condition.clone().unwrap_or(array(true)), first);
-    let (.., last) = while_loop(test, step, &start);
-    tracer.finish(last)
+    let (steps, _, last) = while_loop(test, step, &start);
+    let last = tracer.finish(last)?;
+    if !is_constant(&steps) {
+        return Ok(last);
+    }
+    // A loop on constants runs at import. One step at a time, the budget can stop it.
+    let mut state = start;
+    while test(&state).item()? {
+        let (i, goes_on, carried) = step(&state);
+        state = (i, goes_on, tracer.finish(carried)?);
+        eval(&state)?;
+    }
+    Ok(state.2)
 }

@@ -88,6 +88,8 @@ fn corners_match_the_runtime() -> Result<()> {
         Ok(import(&model(opset, &[1, 1, 5], &[part]))?.run([("x", &x)])?["y"].clone())
     };
     assert_eq!(run(13, doubling("x", 3))?.to_vec::<f32>()?, [16.0, 80.0, 32.0, 64.0, 48.0]);
+    let on_constants = [constant("c", &[3]), doubling("c", 3)].concat();
+    assert_eq!(run(13, on_constants)?.to_vec::<i64>()?, [48]);
     assert_eq!(run(11, node("y Squeeze x", &[ints("axes", &[])]))?.shape(), [5]);
     let window = [
         ints("kernel_shape", &[2]),
