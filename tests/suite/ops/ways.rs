@@ -2,6 +2,7 @@
 
 use jounce::prelude::*;
 use jounce::{Dim, SliceItem};
+use jounce_ir::{Model, Scalar, Tensor, interpret, with_element};
 
 use super::agree::{Precision, difference};
 
@@ -49,7 +50,7 @@ impl Way {
 
 /// A copy that the compiler knows nothing about.
 fn data(x: &Array) -> Array {
-    let dense = jounce_ir::with_element!(x.dtype(), T => Array::from_vec(x.to_vec::<T>().unwrap(), x.dims()));
+    let dense = with_element!(x.dtype(), T => Array::from_vec(x.to_vec::<T>().unwrap(), x.dims()));
     let copy = dense.to_storage(x.storage());
     eval(&copy).unwrap();
     copy
@@ -57,7 +58,7 @@ fn data(x: &Array) -> Array {
 
 /// A copy made of scalars, which the compiler can see and fold.
 fn constant(x: &Array) -> Array {
-    let dense = jounce_ir::with_element!(x.dtype(), T => {
+    let dense = with_element!(x.dtype(), T => {
         let elements = x.to_vec::<T>().unwrap();
         let scalar = |&element: &T| Array::full((), element, x.dtype());
         match elements.len() {
@@ -75,12 +76,16 @@ fn named_dim(size: usize) -> Dim {
     if size == 1 { Dim::from(size) } else { Dim::named(&format!("n{size}")) }
 }
 
-fn through_json(
+fn numbered(stem: &str, count: usize) -> Vec<String> {
+    (0..count).map(|i| format!("{stem}{i}")).collect()
+}
+
+/// A graph from `x0`, `x1`... to `y0`, `y1`..., and the number of results among its outputs.
+fn exported(
     operands: &[Array],
     f: &dyn Fn(&[Array]) -> Vec<Array>,
     dim: fn(usize) -> Dim,
-) -> Result<Vec<Array>> {
-    let numbered = |stem: &str, count| (0..count).map(|i| format!("{stem}{i}")).collect::<Vec<_>>();
+) -> Result<(String, usize)> {
     let inputs = numbered("x", operands.len());
     let variable = |(name, x): (&String, &Array)| {
         sparse::var(name, x.shape().into_iter().map(dim).collect(), x.dtype(), x.storage())
@@ -91,9 +96,34 @@ fn through_json(
     // Returning the variables keeps even an unused one among the graph's inputs.
     let outputs = numbered("y", count + variables.len());
     let named = outputs.iter().map(String::as_str).zip(results.into_iter().chain(variables));
-    let graph = Graph::from_json(&Graph::new(named)?.to_json())?;
-    let found = graph.run(inputs.iter().map(String::as_str).zip(operands))?;
-    Ok(outputs[..count].iter().map(|name| found[name.as_str()].clone()).collect())
+    Ok((Graph::new(named)?.to_json(), count))
+}
+
+fn through_json(
+    operands: &[Array],
+    f: &dyn Fn(&[Array]) -> Vec<Array>,
+    dim: fn(usize) -> Dim,
+) -> Result<Vec<Array>> {
+    let ((json, count), inputs) = (exported(operands, f, dim)?, numbered("x", operands.len()));
+    let found = Graph::from_json(&json)?.run(inputs.iter().map(String::as_str).zip(operands))?;
+    Ok(numbered("y", count).iter().map(|name| found[name.as_str()].clone()).collect())
+}
+
+/// The result of `f` with no op fused or simplified, unless it draws or has sparse ends.
+fn unfused(operands: &[Array], f: &dyn Fn(&[Array]) -> Vec<Array>) -> Option<Array> {
+    let model = Model::from_json(&exported(operands, f, Dim::from).unwrap().0).unwrap();
+    let graph = &model.graph;
+    let mut ends = graph.inputs().iter().chain(graph.outputs());
+    if model.draws > 0 || ends.any(|&value| graph.ty(value).storage != Storage::Dense) {
+        return None;
+    }
+    let input = |name: &String| {
+        let x = &operands[name[1..].parse::<usize>().unwrap()];
+        with_element!(x.dtype(), T => Tensor::new(&x.shape(), &x.to_vec::<T>().unwrap()))
+    };
+    let inputs: Vec<_> = model.inputs.iter().map(input).chain(model.constants).collect();
+    let y = interpret(graph, &inputs).unwrap().remove(0);
+    with_element!(y.dtype(), T => Some(Array::from_vec(y.iter().map(Scalar::to::<T>).collect(), y.sizes())))
 }
 
 /// The result of `f` by each way of running it.
@@ -119,6 +149,9 @@ fn compare<const N: usize>(
             Err(error) => Some(error.to_string()),
         };
         assert_eq!(fault, None, "{way:?}");
+    }
+    if let Some(found) = unfused(operands, &|x| vec![f(std::array::from_fn(|i| &x[i]))]) {
+        assert_eq!(difference(&found, expected, &[], precision), None, "unfused");
     }
 }
 
