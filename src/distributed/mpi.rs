@@ -1,6 +1,6 @@
 //! The ranks of `MPI_COMM_WORLD`, through rsmpi.
 
-#![allow(unsafe_code)]
+#![allow(unsafe_code)] // Part of MPI is reached only through its C interface.
 
 use std::ffi::c_int;
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use jounce_ir::{DType, Op, Result, ScatterMode, Shape};
+use jounce_ir::{DType, Op, Result, ScatterMode, Shape, inverse_order};
 
 use super::broadcast::merge;
 use super::gather::as_indices;
@@ -42,9 +42,7 @@ impl Picks {
     pub fn update(&self, part: &Array, mode: ScatterMode, value: Arg) -> Result<Array> {
         let updated =
             scatter(&part.transpose(&self.order), &self.axes, &self.positions, mode, value)?;
-        let mut inverse = self.order.clone();
-        self.order.iter().enumerate().for_each(|(to, &from)| inverse[from] = to);
-        Ok(updated.transpose(inverse))
+        Ok(updated.transpose(inverse_order(&self.order)))
     }
 
     /// Whether the axes stay in their order.

@@ -17,9 +17,7 @@ fn primitive(op: Binary, promoted: DType) -> (Op, DType) {
         (Binary::Add, Kind::Bool) => (Op::Binary(Binary::Or), promoted),
         (Binary::Mul, Kind::Bool) => (Op::Binary(Binary::And), promoted),
         (Binary::Shl | Binary::Shr, Kind::Bool) => (Op::Binary(op), DType::I8),
-        (Binary::Div | Binary::Atan2 | Binary::Hypot | Binary::CopySign, _) => {
-            (Op::Binary(op), inexact(promoted))
-        }
+        _ if !op.accepts(DType::I64) => (Op::Binary(op), inexact(promoted)),
         _ => (Op::Binary(op), promoted),
     }
 }

@@ -81,11 +81,7 @@ fn bits(lane: Lane) -> &'static str {
 }
 
 fn bytes(lane: Lane) -> usize {
-    if matches!(lane, Lane::I64 | Lane::F64) { 8 } else { 4 }
-}
-
-fn is_float(lane: Lane) -> bool {
-    matches!(lane, Lane::F32 | Lane::F64)
+    if lane.is_wide() { 8 } else { 4 }
 }
 
 struct Printer<'a> {
@@ -353,7 +349,7 @@ impl<'a> Printer<'a> {
 
     fn apply(&mut self, op: LaneOp, to: Operand, regs: &[Reg]) {
         let lane = self.lane(regs[regs.len() - 1]);
-        let (ty, raw, width, float) = (number(lane), bits(lane), 8 * bytes(lane), is_float(lane));
+        let (ty, raw, width, float) = (number(lane), bits(lane), 8 * bytes(lane), lane.is_float());
         let rounded = if float { ".rn" } else { "" };
         let args = self.list(regs);
         match op {
@@ -443,7 +439,7 @@ impl<'a> Printer<'a> {
 fn comparison(compare: Compare, lane: Lane) -> &'static str {
     match compare {
         Compare::Eq => "eq",
-        Compare::Ne if is_float(lane) => "neu",
+        Compare::Ne if lane.is_float() => "neu",
         Compare::Ne => "ne",
         Compare::Lt => "lt",
         Compare::Le => "le",

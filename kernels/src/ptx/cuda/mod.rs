@@ -1,6 +1,6 @@
 //! NVIDIA's driver, which is loaded at run time if the machine has one.
 
-#![allow(unsafe_code)]
+#![allow(unsafe_code)] // The driver has only a C interface.
 
 mod blas;
 mod context;
