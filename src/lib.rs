@@ -152,6 +152,7 @@ mod manual {
         Floats: "../docs/floats.md",
         FrontEnds: "../docs/front-ends.md",
         Import: "../docs/import.md",
+        Install: "../docs/install.md",
         JsonFormat: "../docs/json-format.md",
         Kinks: "../docs/kinks.md",
         Limits: "../docs/limits.md",
@@ -163,6 +164,7 @@ mod manual {
         Performance: "../docs/performance.md",
         Random: "../docs/random.md",
         Sparse: "../docs/sparse.md",
+        Testing: "../docs/testing.md",
         Vmap: "../docs/vmap.md",
     }
 }

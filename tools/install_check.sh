@@ -4,14 +4,13 @@
 # Takes the committed tree as a stranger would, outside the checkout. The steps are:
 #   features   checks the library with no feature, with each alone, and for AArch64
 #   packages   packages every crate, and runs the README's example on the packages
-#   cloned     runs the README's example on a git dependency
+#   cloned     runs the README's example on a git dependency, without the default features
 #   installed  installs the command, and imports and draws a model with it
 set -euo pipefail
 cd "$(dirname "$0")/.."
 checkout=$PWD
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-export CARGO_TARGET_DIR=$scratch/target
 
 features() {
     local feature
@@ -45,7 +44,8 @@ packages() {
 }
 
 cloned() {
-    run_example on-git "jounce = { git = \"file://$checkout\", rev = \"$(git rev-parse HEAD)\" }"
+    run_example on-git '[dependencies.jounce]' "git = \"file://$checkout\"" \
+        "rev = \"$(git rev-parse HEAD)\"" 'default-features = false'
 }
 
 installed() {
@@ -59,5 +59,7 @@ steps=("$@")
 [[ $# -gt 0 ]] || steps=(features packages cloned installed)
 for step in "${steps[@]}"; do
     echo "==> [${SECONDS}s] $step"
+    # Each step builds from nothing, so the times that it prints are cold.
+    export CARGO_TARGET_DIR=$scratch/target-$step
     ("$step")
 done
