@@ -4,8 +4,10 @@ version-1.safetensors and run-1.safetensors are not among them: jounce wrote tho
 never change.
 """
 
+import io
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import numpy.typing as npt
@@ -42,6 +44,24 @@ def numpy_files() -> None:
             np.lib.format.write_array(output, sample("<f4"), version=(version, 0))
 
 
+class Pipe(io.BytesIO):
+    """An output in which zipfile cannot go back, so it writes each entry's sizes after its data."""
+
+    def seek(self, *_: Any) -> int:
+        raise OSError
+
+
+def archive_layouts() -> None:
+    """The same arrays as savez lays them out in a file of 2 to 4 GiB, and in a pipe."""
+    arrays: dict[str, Any] = {"images": sample("<f8"), "größe/a.npy": sample("u1")}
+    with mock.patch("zipfile.ZIP64_LIMIT", 150):
+        np.savez(FOLDER / "zip64.npz", **arrays)
+    pipe = Pipe()
+    np.savez(pipe, **arrays)
+    (FOLDER / "piped.npz").write_bytes(pipe.getvalue())
+    np.savez(FOLDER / "nothing.npz")
+
+
 def misaligned(file: bytes) -> bytes:
     """The same tensors after a header of odd length, as early writers left them."""
     length = int.from_bytes(file[:8], "little")
@@ -62,4 +82,5 @@ def torch_files() -> None:
 
 if __name__ == "__main__":
     numpy_files()
+    archive_layouts()
     torch_files()

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use jounce_ir::{DType, Result};
 use jounce_kernels::require_room;
+use zip::read::{ArchiveOffset, Config};
 use zip::result::ZipError;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
@@ -81,7 +82,10 @@ fn read(path: &Path) -> Result<BTreeMap<String, Array>, Fault> {
     let count = zip64_count(&mut file).unwrap_or(0);
     check_count(count)?;
     require_room(count as usize * ROOM_PER_ARRAY)?;
-    let mut archive = ZipArchive::new(BufReader::new(file))
+    // From 2 GiB on, Python writes zip64 end records that the plain one does not announce. A search
+    // for the archive's start can take their 76 bytes for a prefix, which no npz file has.
+    let config = Config { archive_offset: ArchiveOffset::Known(0) };
+    let mut archive = ZipArchive::with_config(config, BufReader::new(file))
         .or_else(|error| fail(format!("this is not an npz file, or is truncated ({error})")))?;
     require_room(archive.len() * ROOM_PER_ARRAY)?;
     let names = archive.file_names().map(|name| Ok(name?.into_owned()));

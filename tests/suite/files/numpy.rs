@@ -20,6 +20,29 @@ fn every_dtype_loads_in_either_byte_order_and_saves() -> Result<()> {
 }
 
 #[test]
+fn every_layout_of_an_archive_loads() -> Result<()> {
+    for file in ["zip64.npz", "piped.npz"] {
+        let arrays = io::load_npz(fixture(file))?;
+        assert_eq!(Vec::from_iter(arrays.keys()), ["größe/a.npy", "images"]);
+        assert_same(&arrays["images"], &sample(DType::F64));
+        assert_same(&arrays["größe/a.npy"], &sample(DType::U8));
+    }
+    assert!(io::load_npz(fixture("nothing.npz"))?.is_empty());
+    Ok(())
+}
+
+#[test]
+fn a_truncated_archive_is_not_taken_for_one_that_it_holds() -> Result<()> {
+    let (_folder, path) = scratch("x.npz");
+    let inner = fs::read(fixture("little.npz")).unwrap();
+    io::save_npz(&path, &Array::from_vec(inner.clone(), [inner.len()]))?;
+    let whole = fs::read(&path).unwrap();
+    fs::write(&path, &whole[..whole.len() - 30]).unwrap();
+    assert_fails(io::load_npz(&path), "truncated");
+    Ok(())
+}
+
+#[test]
 fn every_version_and_order_loads() -> Result<()> {
     for version in 1..=3 {
         assert_same(
