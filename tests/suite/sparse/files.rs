@@ -94,6 +94,9 @@ fn matrix_market_has_every_format_and_symmetry() -> Result<()> {
         ("array real general\n2 2\n1\n2\n3\n4\n", [1.0, 3.0, 2.0, 4.0]),
         ("array real general\n2 2\n1.5D+03\n-2d-1\n3.\n4E0\n", [1500.0, 3.0, -0.2, 4.0]),
         ("coordinate real symmetric\n2 2 3\n1 2 3\n1 1 1\n1 2 2\n", [1.0, 5.0, 5.0, 0.0]),
+        ("array real general\n2 2\n-Infinity\n1E-320\n0\n+1\n", [-f64::INFINITY, 0.0, 1e-320, 1.0]),
+        // NIST's `mm_is_valid` refuses this banner, but SciPy writes it.
+        ("coordinate pattern skew-symmetric\n%\n2 2 1\n2 1\n", [0.0, -1.0, 1.0, 0.0]),
         ("array real symmetric\n2 2\n1\n2\n3\n", [1.0, 2.0, 2.0, 3.0]),
         ("array real skew-symmetric\n2 2\n5\n", [0.0, -5.0, 5.0, 0.0]),
     ] {
