@@ -3,6 +3,7 @@
 #![allow(unsafe_code)] // Part of MPI is reached only through its C interface.
 
 use std::ffi::c_int;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use jounce_kernels::{Ranks, join_ranks, leave_ranks};
 use mpi::topology::SimpleCommunicator;
@@ -21,6 +22,9 @@ struct World {
 // SAFETY: a communicator is a handle, which MPI lets any thread use at `Threading::Serialized`,
 // and the calls that `Ranks` makes of it never overlap.
 unsafe impl Sync for World {}
+
+/// MPICH's `MPI_Abort` ends in `exit`, and so runs [`finish`], which may then call MPI no more.
+static IS_ABORTING: AtomicBool = AtomicBool::new(false);
 
 unsafe extern "C" {
     safe fn atexit(callback: extern "C" fn()) -> c_int;
@@ -51,7 +55,7 @@ pub(super) fn join(launch: Launch) -> Result<Option<(usize, usize)>, String> {
 }
 
 extern "C" fn finish() {
-    if !environment::is_finalized() {
+    if !IS_ABORTING.load(Ordering::Relaxed) && !environment::is_finalized() {
         leave_ranks();
         // SAFETY: MPI is running, and the process is ending with no collective under way.
         unsafe { mpi::ffi::MPI_Finalize() };
@@ -81,6 +85,7 @@ impl Ranks for World {
 
     fn abort(&self, cause: &str) -> ! {
         super::job::report(cause);
+        IS_ABORTING.store(true, Ordering::Relaxed);
         self.all.abort(1)
     }
 }
