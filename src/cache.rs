@@ -93,7 +93,7 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Forgets the programs and derivatives that this thread has cached, and all cached kernels.
+/// Forgets the programs and derivatives that this thread has cached, and the CPU's kernels.
 ///
 /// Caches are bounded, so this is needed only to time a first call. A hybridized function or a
 /// [`Graph`](crate::Graph) keeps its own programs until it is dropped.
