@@ -197,6 +197,25 @@ fn errors_name_the_place() {
 }
 
 #[test]
+fn whole_numbers_may_have_a_point() {
+    fn add_points(json: &mut Json) {
+        match json {
+            Json::Array(items) => items.iter_mut().for_each(add_points),
+            Json::Object(fields) => fields.values_mut().for_each(add_points),
+            Json::Number(number) => *json = json!(number.as_f64()),
+            _ => {}
+        }
+    }
+    for model in (0..50).map(|seed| named(random::graph(seed).0)) {
+        let mut file: Json = serde_json::from_str(&model.to_json()).unwrap();
+        add_points(&mut file);
+        assert_eq!(Model::from_json(&file.to_string()).unwrap().to_json(), model.to_json());
+    }
+    let error = error_with("/graph/nodes/0/args/1", json!(0.5));
+    assert!(error.contains("floating point `0.5`, expected usize at line 1"), "{error}");
+}
+
+#[test]
 fn a_syntax_error_quotes_the_text() {
     let error = Model::from_json("{\n\"version\": NaN}").unwrap_err();
     assert_eq!(error.cause, "expected value at line 2 column 12, found \"NaN}\"");
