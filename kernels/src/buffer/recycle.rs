@@ -244,6 +244,7 @@ mod tests {
     }
 
     #[test]
+    #[cfg_attr(feature = "guard-pages", ignore = "guarded blocks are neither aligned nor kept")]
     fn a_thread_keeps_only_its_last_few_blocks_of_middling_size() {
         let blocks: Vec<_> = (0..2 * MOST_RECENT).map(|_| take(LARGEST_RECENT).unwrap()).collect();
         let last = blocks[blocks.len() - 1].data();

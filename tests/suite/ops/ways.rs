@@ -109,7 +109,7 @@ fn through_json(
     Ok(numbered("y", count).iter().map(|name| found[name.as_str()].clone()).collect())
 }
 
-/// The result of `f` with no op fused or simplified, unless it draws or has sparse ends.
+/// The result of `f` with no op fused or simplified, unless it is huge, draws or has sparse ends.
 fn unfused(operands: &[Array], f: &dyn Fn(&[Array]) -> Vec<Array>) -> Option<Array> {
     let model = Model::from_json(&exported(operands, f, Dim::from).unwrap().0).unwrap();
     let graph = &model.graph;
@@ -122,7 +122,10 @@ fn unfused(operands: &[Array], f: &dyn Fn(&[Array]) -> Vec<Array>) -> Option<Arr
         with_element!(x.dtype(), T => Tensor::new(&x.shape(), &x.to_vec::<T>().unwrap()))
     };
     let inputs: Vec<_> = model.inputs.iter().map(input).chain(model.constants).collect();
-    let y = interpret(graph, &inputs).unwrap().remove(0);
+    let y = match interpret(graph, &inputs) {
+        Err(error) if error.cause.contains("over the interpreter's limit") => return None,
+        outputs => outputs.unwrap().remove(0),
+    };
     with_element!(y.dtype(), T => Some(Array::from_vec(y.iter().map(Scalar::to::<T>).collect(), y.sizes())))
 }
 
