@@ -122,7 +122,9 @@ impl Family {
         let _alone = OPENING.lock().unwrap_or_else(PoisonError::into_inner);
         let name = self.member(number);
         let place = GPUS.iter().position(|slot| slot.get().is_none_or(|gpu| gpu.name == name));
-        let place = place.ok_or_else(|| Error::new("device", "too many GPUs are open"))?;
+        let place = place.ok_or_else(|| {
+            Error::new("device", format!("at most {} GPUs can be open", GPUS.len()))
+        })?;
         let device = Device(FIRST_GPU.saturating_add(place as u8));
         if GPUS[place].get().is_none() {
             let backend = (self.open)(number)?;

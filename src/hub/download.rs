@@ -147,7 +147,7 @@ impl Client {
                 None => return Ok(Answer { response, commit, size }),
             }
         }
-        Err("there are too many redirects".into())
+        Err(format!("there are over {MAX_REDIRECTS} redirects"))
     }
 }
 

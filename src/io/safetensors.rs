@@ -94,7 +94,7 @@ fn header(tensors: &[(String, Array)], metadata: Map<String, Value>) -> Result<V
     let mut header = Value::from(entries).to_string().into_bytes();
     header.resize(header.len().next_multiple_of(8), b' ');
     if header.len() as u64 > MAX_HEADER {
-        return fail("there are too many tensors for one file");
+        return fail(format!("the tensors need a header over the limit of {MAX_HEADER} bytes"));
     }
     Ok(header)
 }

@@ -124,7 +124,7 @@ impl<'a, 'm> Node<'a, 'm> {
     fn known(&self, i: usize, dtype: DType) -> Result<Array> {
         let array = self.input(i)?.astype(dtype);
         let size = array.try_size().map_err(|_| self.needs_shapes(i))?;
-        ensure!(size <= MAX_LISTED, "input {i} has {size} entries, which is too many");
+        ensure!(size <= MAX_LISTED, "input {i} has {size} entries, over the limit of {MAX_LISTED}");
         budget::add_bytes(size)?;
         if size == 0 {
             return Ok(Array::zeros(array.dims(), dtype));

@@ -245,5 +245,7 @@ impl<'a, 'm> Scope<'a, 'm> {
 /// Names the node in an error. One without a name goes by its first output.
 fn blame(node: &proto::Node, fault: &Error) -> Error {
     let name = [&node.name].into_iter().chain(&node.outputs).find(|name| !name.is_empty());
-    error(format!("{} {:?}: {}", full_name(node), name.unwrap_or(&node.name), fault.cause))
+    let place = format!("{} {:?}: ", full_name(node), name.unwrap_or(&node.name));
+    // A function that calls itself is named once.
+    error(format!("{place}{}", fault.cause.strip_prefix(&place).unwrap_or(&fault.cause)))
 }

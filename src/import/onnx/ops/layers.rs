@@ -109,7 +109,7 @@ fn lp_norm(n: &Node) -> Result<Array> {
 fn local_response_norm(n: &Node) -> Result<Array> {
     let (x, size) = (wide(n, 0)?, n.required::<usize>("size")?);
     let [batch, channels, rest @ ..] = &x.dims()[..] else { return Err(unsupported("a vector")) };
-    ensure!((1..=MAX_WINDOW).contains(&size), "its size, {size}, is out of range");
+    ensure!((1..=MAX_WINDOW).contains(&size), "its size, {size}, is not from 1 to {MAX_WINDOW}");
     budget::add_nodes(size)?;
     // The channels become a spatial axis, to be summed over a window.
     let squares = x.square().reshape([batch, &Dim::int(1), channels, &product(rest)]);

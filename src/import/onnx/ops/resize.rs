@@ -111,7 +111,10 @@ impl Method {
         let squeeze = if self.antialias { scale.min(1.0) } else { 1.0 };
         let reach = (if self.mode == "cubic" { 2.0 } else { 1.0 } / squeeze).ceil();
         let is_small = new * reach < MAX_WEIGHTS && reach < MAX_WINDOW as f64;
-        supported!(is_small, "resizing {old} entries to {new}");
+        supported!(
+            is_small,
+            "resizing {old} entries to {new}, over the limit of {MAX_WEIGHTS} weights or a radius of {MAX_WINDOW}"
+        );
         // Each offset takes a few nodes, and two tables that are as long as the result.
         budget::add_nodes((2.0 * reach * (1.0 + new / 128.0)) as usize)?;
         let sources: Vec<_> =

@@ -53,7 +53,7 @@ impl Geometry {
         );
         ensure!(
             size.iter().chain(&stride).chain(&dilation).all(|&x| (1..=MAX_WINDOW).contains(&x)),
-            "a size, stride or dilation of its window is out of range"
+            "a size, stride or dilation of its window is not from 1 to {MAX_WINDOW}"
         );
         let auto_pad = n.choice("auto_pad", &["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"])?;
         ensure!(auto_pad == "NOTSET" || pads.iter().all(|&x| x == 0), "it has pads and auto_pad");
