@@ -206,7 +206,7 @@ fn whole_numbers_may_have_a_point() {
             _ => {}
         }
     }
-    for model in (0..50).map(|seed| named(random::graph(seed).0)) {
+    for model in (0..50).map(|seed| named(crate::random::graph(seed).0)) {
         let mut file: Json = serde_json::from_str(&model.to_json()).unwrap();
         add_points(&mut file);
         assert_eq!(Model::from_json(&file.to_string()).unwrap().to_json(), model.to_json());
