@@ -1,6 +1,6 @@
 //! Where the time goes: a row for each step that runs while a profile is being taken.
 //!
-//! Whatever runs steps asks [`is_on`] once, and if so hands each step's time to its [`Label`].
+//! Whatever runs steps asks [`is_on`] once, and if so hands each step's time to its `Label`.
 
 mod label;
 mod table;
