@@ -104,6 +104,11 @@ impl Estimate {
             if x.parts().into_iter().any(is_tiny) {
                 *bound += if number(x).is_finite() { 2.0 * tiny } else { UNKNOWN };
             }
+            // A complex division takes the ratio of the parts, and loses the lesser if that flushes.
+            let [re, im] = x.parts().map(|part| part.to::<f64>().abs());
+            if number(x).is_finite() && re.min(im) < tiny * re.max(im) {
+                *bound += re.min(im);
+            }
         }
         self
     }

@@ -93,3 +93,22 @@ fn exact_results_must_have_the_sign_of_zero() {
     let verdict = Expected::of(&b.finish([y]), &inputs).unwrap().check(&inputs);
     assert_eq!(verdict.unwrap_err(), "output 0: element 1 of f32[2] is 0.0, not -0.0 ± 0.0e0");
 }
+
+#[test]
+fn a_flushed_ratio_excuses_only_the_quotients_that_take_it() {
+    let numbers = |parts: [(f32, f32); 2]| {
+        [Tensor::new(&[2], &parts.map(|(re, im)| crate::Complex32::new(re, im)))]
+    };
+    let z = numbers([(1.65, f32::MIN), (1.0, -2.0)]);
+    let mut builder = Builder::default();
+    let x = builder.input(z[0].ty());
+    let quotient = builder.binary(Binary::Div, x, x);
+    let graph = builder.finish([quotient]);
+
+    let flushed = numbers([(1.0, 0.0), (1.0, -0.0)]);
+    assert!(Expected::of(&graph, &z).unwrap().check(&flushed).is_err());
+    let expected = Expected::flushing(&graph, &z).unwrap();
+    assert_eq!(expected.check(&flushed), Ok(()));
+    assert!(expected.check(&numbers([(1.0001, 0.0), (1.0, -0.0)])).is_err());
+    assert!(expected.check(&numbers([(1.0, 0.0), (1.0, 0.0)])).is_err());
+}
