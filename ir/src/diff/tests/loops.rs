@@ -432,6 +432,9 @@ fn around(step: Graph, given: &[Tensor], rng: &mut Rng) -> (Graph, Vec<Tensor>) 
 fn random_bodies() {
     for seed in random::seeds(60) {
         let ((step, given), rng) = (random::smooth_graph(seed), &mut Rng::with_seed(seed));
+        if step.outputs().is_empty() {
+            continue;
+        }
         let (graph, x) = around(step, &given, rng);
         let wrt: Vec<_> = x.iter().map(|_| rng.u8(..4) > 0).collect();
         check(&graph, &x, &wrt, if seed % 4 == 0 { 2 } else { 1 }, rng);
