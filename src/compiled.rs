@@ -9,17 +9,30 @@ use smallvec::SmallVec;
 use crate::array::{Array, Source};
 use crate::nans::{Watch, debugs_nans};
 use crate::placement::Placement;
+use crate::shared::Replicate;
 use crate::tree::{self, Tree};
 use crate::{eager, inspect};
 
 /// A program, with the values of its last inputs.
+#[derive(Clone)]
 pub(crate) struct Compiled {
-    program: Program,
+    program: Arc<Program>,
     /// What the program was compiled from, in which to look for the source of a NaN.
     pub(crate) graph: Arc<Graph>,
     watch: Watch,
     captures: Vec<Buffer>,
     outputs: Vec<(Type, Option<Device>)>,
+}
+
+impl Replicate for Compiled {
+    fn replicate(&self) -> Self {
+        let mut copy = self.clone();
+        // Every result holds on to its shape.
+        for (ty, _) in &mut copy.outputs {
+            ty.shape = ty.shape.iter().cloned().collect();
+        }
+        copy
+    }
 }
 
 impl Compiled {
@@ -30,7 +43,7 @@ impl Compiled {
     ) -> Result<Self> {
         let output = |(i, &value)| (graph.ty(value).clone(), placement.result(i));
         Ok(Self {
-            program: inspect::compile(graph, placement.device)?,
+            program: inspect::compile(graph, placement.device)?.into(),
             graph: graph.clone(),
             watch: Watch::ALL,
             captures: captures.iter().map(Array::buffer).collect::<Result<_>>()?,
@@ -137,6 +150,22 @@ fn put_value(array: &mut Array, value: Buffer, device: Option<Device>) {
 #[cfg(test)]
 mod tests {
     use crate::prelude::*;
+
+    #[test]
+    fn results_on_two_threads_share_no_shape() {
+        let hybridized = hybridize(|x: &Array| x.exp());
+        let graph = Graph::new([("y", var("x", [3], DType::F32).exp())]).unwrap();
+        let x = zeros([3]);
+        let results = || [hybridized(&x), graph.run([("x", &x)]).unwrap()["y"].clone()];
+        let address = |y: &Array| y.0.ty.shape.as_ptr();
+        let (mine, again) = (results(), results());
+        assert_eq!(mine.each_ref().map(address), again.each_ref().map(address));
+        // Other tests' threads take seats too, so one of these might share this thread's.
+        let theirs = [(); 3].map(|()| std::thread::scope(|s| s.spawn(results).join().unwrap()));
+        for (i, y) in mine.iter().enumerate() {
+            assert!(theirs.iter().any(|ys| address(&ys[i]) != address(y)));
+        }
+    }
 
     #[test]
     fn unshared_state_keeps_its_address() {

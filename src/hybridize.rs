@@ -116,7 +116,7 @@ struct Traces<Y> {
 struct Traced<Y> {
     /// The structure of the result, with placeholders for leaves.
     result: Y,
-    body: Arc<Body>,
+    body: Body,
     impure: Option<Arc<Impure>>,
 }
 
@@ -133,7 +133,7 @@ enum Body {
     /// An argument or a capture is being differentiated, so a call is recorded. The region's
     /// operands are the captures.
     Recorded(Region),
-    Compiled(Box<Compiled>),
+    Compiled(Compiled),
 }
 
 impl<Y: Tree> Traces<Y> {
@@ -159,7 +159,7 @@ impl<Y: Tree> Traces<Y> {
         let is_impure = draws.is_some() || !trace.effects().is_empty();
         let impure = || Ok(Arc::new(Impure { draws, recorded: Body::recorded(&trace, &outputs)? }));
         let impure = is_impure.then(impure).transpose().map_err(fail)?;
-        Ok(Traced { result: placeholders(&y), body: body.into(), impure })
+        Ok(Traced { result: placeholders(&y), body, impure })
     }
 }
 
@@ -169,8 +169,11 @@ fn placeholders<Y: Tree>(like: &Y) -> Y {
 
 impl<Y: Tree> Replicate for Traced<Y> {
     fn replicate(&self) -> Self {
-        let Self { result, body, impure } = self;
-        Self { result: placeholders(result), body: body.clone(), impure: impure.clone() }
+        let body = match &self.body {
+            Body::Recorded(region) => Body::Recorded(region.clone()),
+            Body::Compiled(compiled) => Body::Compiled(compiled.replicate()),
+        };
+        Self { result: placeholders(&self.result), body, impure: self.impure.clone() }
     }
 }
 
@@ -180,7 +183,7 @@ impl Body {
             return Self::recorded(trace, outputs);
         }
         let Region { graph, operands, placement } = trace.close(outputs)?;
-        Ok(Self::Compiled(Box::new(Compiled::new(&graph, &operands, &placement)?)))
+        Ok(Self::Compiled(Compiled::new(&graph, &operands, &placement)?))
     }
 
     fn recorded(trace: &Trace, outputs: &[&Array]) -> Result<Self> {
@@ -193,7 +196,7 @@ impl Body {
 impl<Y: Tree> Traced<Y> {
     #[inline]
     fn graph(&self) -> &jounce_ir::Graph {
-        match &*self.body {
+        match &self.body {
             Body::Recorded(region) => &region.graph,
             Body::Compiled(compiled) => &compiled.graph,
         }
@@ -213,7 +216,7 @@ impl<Y: Tree> Traced<Y> {
         let Some(impure) = &self.impure else { return Ok((&self.body, None)) };
         let counter = impure.draws.map(Draws::operand).transpose()?;
         let is_traced = counter.as_ref().is_some_and(needs_history)
-            || matches!(&*self.body, Body::Compiled(own) if effects::must_be_traced(&own.graph));
+            || matches!(&self.body, Body::Compiled(own) if effects::must_be_traced(&own.graph));
         Ok((if is_traced { &impure.recorded } else { &self.body }, counter))
     }
 

@@ -23,13 +23,30 @@ pub(super) struct Plan {
     pub(super) placement: Placement,
     pub(super) ir: Arc<jounce_ir::Graph>,
     compiled: Arc<OnceLock<Compiled>>,
+    /// This thread's copy of that.
+    replica: OnceLock<Compiled>,
     /// The names of the outputs, which every result holds on to.
     outputs: Names,
 }
 
 impl Replicate for Plan {
     fn replicate(&self) -> Self {
-        Self { outputs: self.outputs.replicate(), ..self.clone() }
+        Self { replica: OnceLock::new(), outputs: self.outputs.replicate(), ..self.clone() }
+    }
+}
+
+impl Plan {
+    /// Compiles the graph, unless another thread has.
+    #[cold]
+    fn compile(&self, constants: &[Array]) -> Result<&Compiled> {
+        let compiled = match self.compiled.get() {
+            Some(compiled) => compiled,
+            None => {
+                let compiled = Compiled::new(&self.ir, constants, &self.placement)?;
+                self.compiled.get_or_init(|| compiled)
+            }
+        };
+        Ok(self.replica.get_or_init(|| compiled.replicate()))
     }
 }
 
@@ -75,13 +92,7 @@ impl Graph {
                 Array::call(&plan.ir, &operands, &plan.placement)?,
             ));
         }
-        let compiled = match plan.compiled.get() {
-            Some(compiled) => compiled,
-            None => {
-                let compiled = Compiled::new(&plan.ir, &self.0.constants, &plan.placement)?;
-                plan.compiled.get_or_init(|| compiled)
-            }
-        };
+        let compiled = plan.replica.get().map_or_else(|| plan.compile(&self.0.constants), Ok)?;
         Ok(Outputs::new(&plan.outputs, compiled.run(inputs)?))
     }
 
@@ -102,7 +113,8 @@ impl Graph {
         key.add(&device);
         self.0.plans.get(&key, || {
             let (ir, placement) = (self.specialize(inputs)?, Placement::on(device));
-            Ok(Plan { ir, placement, compiled: Arc::default(), outputs: self.0.outputs.clone() })
+            let (compiled, replica) = Default::default();
+            Ok(Plan { ir, placement, compiled, replica, outputs: self.0.outputs.clone() })
         })
     }
 
