@@ -154,7 +154,7 @@ mod tests {
     #[test]
     fn results_on_two_threads_share_no_shape() {
         let hybridized = hybridize(|x: &Array| x.exp());
-        let graph = Graph::new([("y", var("x", [3], DType::F32).exp())]).unwrap();
+        let graph = Graph::new([("y", var("x", dims![3], DType::F32).exp())]).unwrap();
         let x = zeros([3]);
         let results = || [hybridized(&x), graph.run([("x", &x)]).unwrap()["y"].clone()];
         let address = |y: &Array| y.0.ty.shape.as_ptr();
