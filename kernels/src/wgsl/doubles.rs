@@ -26,8 +26,6 @@ pub fn op(op: LaneOp, lane: Lane, [a, b, c]: [&str; 3]) -> Option<String> {
         (LaneOp::Div, Lane::F64) => format!("long_division({a}, {b})"),
         (LaneOp::Sqrt, Lane::F64) => format!("long_root({a})"),
         (LaneOp::Abs, Lane::F64) => format!("{a} & ~SIGN"),
-        (LaneOp::Floor, Lane::F64) => format!("floored({a})"),
-        (LaneOp::Trunc, Lane::F64) => format!("truncated({a})"),
         _ => return None,
     })
 }

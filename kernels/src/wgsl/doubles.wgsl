@@ -96,18 +96,6 @@ fn to_integer(x: f64) -> i64 {
   return i64(select(magnitude, 0 - magnitude, x >= SIGN));
 }
 
-fn truncated(x: f64) -> f64 {
-  let exponent = i32((x & ~SIGN) >> 52) - 1023;
-  let dropped = u32(clamp(52 - exponent, 0, 52));
-  return select((x >> dropped) << dropped, x & SIGN, exponent < 0);
-}
-
-fn floored(x: f64) -> f64 {
-  let whole = truncated(x);
-  if (x < SIGN) | (whole == x) { return whole; }
-  return from_integer(to_integer(x) - 1);
-}
-
 // `a * b + c`, rounded once.
 fn fused(a: f64, b: f64, c: f64) -> f64 {
   if !(is_finite(a) & is_finite(b) & is_finite(c)) {

@@ -188,6 +188,10 @@ impl<'a> Legaliser<'a> {
             }
             LaneOp::Min => format!("min({a}, {b})"),
             LaneOp::Max => format!("max({a}, {b})"),
+            // Without AVX-512, lavapipe takes every double over 2²⁴ for a whole number.
+            LaneOp::Floor | LaneOp::Trunc if lane == Lane::F64 => {
+                self.library.call("whole", lane, &format!("{a}, {}", op == LaneOp::Floor))
+            }
             LaneOp::Floor => format!("floor({a})"),
             LaneOp::Trunc => format!("trunc({a})"),
             LaneOp::And => bitwise("&"),

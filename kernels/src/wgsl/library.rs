@@ -4,7 +4,7 @@ use crate::lanes::Lane;
 
 /// Each function's name, the functions that it calls, and its text after the name, in which there
 /// are [`PLACEHOLDERS`].
-const FUNCTIONS: [(&str, &[&str], &str); 17] = [
+const FUNCTIONS: [(&str, &[&str], &str); 18] = [
     // The compiler cannot see through this, so it neither reassociates nor contracts across it.
     ("hide", &[], "(x: $T) -> $T { return bitcast<$T>(bitcast<$U>(x) ^ $U(zero)); }"),
     // Keeps `x - x` and `x / x` from becoming constants. A second `hide` would undo one.
@@ -84,6 +84,19 @@ const FUNCTIONS: [(&str, &[&str], &str); 17] = [
         "normal",
         &["exponent", "finite"],
         "(x: $T) -> bool { return (exponent_$T(x) > 0) & finite_$T(x); }",
+    ),
+    // `x` rounded to a whole number: down, or else towards zero.
+    (
+        "whole",
+        &["exponent"],
+        "(x: $T, down: bool) -> $T {
+  let bits = bitcast<$U>(x);
+  let exponent = exponent_$T(x) - $BIAS;
+  let fraction = ($U(1) << u32(clamp($FRACTION - exponent, 0, $FRACTION))) - 1;
+  let away = $U(down & (bits > ~$MAGNITUDE));
+  let small = (bits & ~$MAGNITUDE) | ((away * $BIAS) << $FRACTION);
+  return bitcast<$T>(select((bits + away * fraction) & ~fraction, small, exponent < 0));
+}",
     ),
     // Rounds correctly where the driver is off by up to 30 units. The remainder of a near quotient
     // is small, so integers that wrap find it exactly. A large divisor's reciprocal is flushed to

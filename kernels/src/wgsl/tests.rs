@@ -131,6 +131,19 @@ fn functions_of_doubles_give_the_reference_bits() {
 }
 
 #[test]
+fn doubles_of_every_size_round_to_whole_numbers() {
+    let mut rng = fastrand::Rng::with_seed(3);
+    let row = |row: usize| {
+        let x = (rng.f64() - 0.5) * 2f64.powi(row as i32 % 64);
+        vec![Scalar::new(if row.is_multiple_of(3) { x.round() } else { x })]
+    };
+    let rows: Vec<_> = (0..32 * THREADS).map(row).collect();
+    let (native, ops) = (gpu!(true), [Unary::Floor, Unary::Trunc].map(Op::Unary));
+    check_ops(&speaking(&native, |dialect| dialect.double = None), &ops, &rows);
+    check_ops(&native, &ops, &rows);
+}
+
+#[test]
 fn integers_give_the_reference_bits() {
     use Binary::*;
     let gpu = gpu!(true);
